@@ -52,7 +52,7 @@ func (m Mode) Perm() Mode { return m & 0o7777 }
 // EntryType is the type byte of a directory entry that names such a file.
 func (m Mode) EntryType() uint8 { return uint8(m >> 12) }
 
-// The flags of chflags(2) on which the BSDs agree, and NetBSD's mark for its log.
+// File flags, as chflags(2) sets them. FlagLog marks the journal of NetBSD.
 const (
 	FlagNoDump          = 0x00000001
 	FlagImmutable       = 0x00000002
@@ -61,6 +61,7 @@ const (
 	FlagArchived        = 0x00010000
 	FlagSystemImmutable = 0x00020000
 	FlagSystemAppend    = 0x00040000
+	FlagSystemNoUnlink  = 0x00100000
 	FlagSnapshot        = 0x00200000
 	FlagLog             = 0x00400000
 )
