@@ -1,0 +1,191 @@
+package tape
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"warmdump/ufs"
+)
+
+// flushSize keeps the buffer within a core's L2 cache between being filled,
+// written and hashed.
+const flushSize = 256 << 10
+
+// spool gathers records and writes them as blocks and volumes. A header is
+// begun before its data and finished after it, in place, so data is copied
+// once. Where a volume ends is known only after a write, so records are hashed
+// then, and those left over are renumbered for the next volume.
+type spool struct {
+	medium Medium
+	block  int // bytes
+	seal   Seal
+
+	buf     []byte
+	headers []int   // offsets in buf
+	owed    int     // records that the last header counts and that are still to be added
+	lastIno ufs.Ino // of the last header written
+	written atomic.Int64
+
+	volume   Header           // what all headers of this volume share
+	template [RecordSize]byte // volume, encoded
+	tailSum  uint32           // of the template's words after the presence bytes
+}
+
+func (s *spool) init(m Medium, info Info, block int) {
+	s.medium, s.block = m, block
+	s.buf = make([]byte, 0, max(flushSize, block)+(MaxSlots+2)*RecordSize)
+	s.volume = Header{Info: info, Flags: FlagNewInodes, Marks: MarkSealed}
+	s.startVolume()
+}
+
+// grow adds n bytes of stale content to the buffer and returns them.
+func (s *spool) grow(n int) []byte {
+	s.buf = s.buf[:len(s.buf)+n]
+	return s.buf[len(s.buf)-n:]
+}
+
+// makeRoom leaves room for a header and MaxSlots records. No header may be unfinished.
+func (s *spool) makeRoom() error {
+	if len(s.buf) < max(flushSize, s.block) {
+		return nil
+	}
+	return s.flush()
+}
+
+// beginHeader adds a header with no slot present.
+func (s *spool) beginHeader(kind Kind, a *ufs.Attr, count int) (fields, error) {
+	if err := s.makeRoom(); err != nil {
+		return fields{}, err
+	}
+	number := s.written.Load() + int64(len(s.buf)/RecordSize)
+	s.headers = append(s.headers, len(s.buf))
+	h := fields{b: (*[RecordSize]byte)(s.grow(RecordSize))}
+	copy(h.b[:], s.template[:])
+	h.put32(atKind, uint32(kind))
+	h.put32(atCount, uint32(count))
+	h.putWide(atRecord, atOldRecord, number)
+	h.putAttr(a)
+	return h, nil
+}
+
+// finishHeader sets the checksum of a header whose presence bytes are zero
+// from slot used on. It adds up only the words that can differ from the template's.
+func (s *spool) finishHeader(h fields, used int, marks Marks) {
+	h.put32(atMarks, uint32(MarkSealed|marks))
+	sum := h.sum(0, atPresent+used) + s.tailSum + h.u32(atRecord) + h.u32(atRecord+4) + uint32(marks)
+	h.put32(atChecksum, wordSum-sum)
+}
+
+// flush writes all whole blocks.
+func (s *spool) flush() error {
+	for len(s.buf) >= s.block {
+		err := s.write(len(s.buf) - len(s.buf)%s.block)
+		if errors.Is(err, ErrVolumeFull) {
+			err = s.nextVolume()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write offers size bytes to the medium and drops the records that it took.
+func (s *spool) write(size int) error {
+	n, err := s.medium.Write(s.buf[:size])
+	n -= n % RecordSize
+	s.seal.Add(s.buf[:n])
+	s.written.Add(int64(n / RecordSize))
+	gone, _ := slices.BinarySearch(s.headers, n)
+	if gone > 0 {
+		last := fields{b: (*[RecordSize]byte)(s.buf[s.headers[gone-1]:])}
+		s.lastIno = ufs.Ino(last.u32(atIno))
+	}
+	s.headers = slices.Delete(s.headers, 0, gone)
+	for i := range s.headers {
+		s.headers[i] -= n
+	}
+	s.buf = s.buf[:copy(s.buf, s.buf[n:])]
+	return err
+}
+
+func (s *spool) nextVolume() error {
+	if s.written.Load()-s.volume.FirstRecord < 2 {
+		return fmt.Errorf("volume %d has no room for data", s.volume.Volume)
+	}
+	if err := s.medium.NextVolume(); err != nil {
+		return err
+	}
+	s.startVolume()
+	return nil
+}
+
+// startVolume puts a volume header before the records in the buffer.
+func (s *spool) startVolume() {
+	s.volume.Volume++
+	s.volume.FirstRecord = s.written.Load()
+	s.volume.Encode(s.template[:])
+	template := fields{b: &s.template}
+	template.put32(atChecksum, 0)
+	s.tailSum = template.sum(atLabel, RecordSize)
+
+	first := s.volume
+	first.Kind, first.Flags, first.Record = KindVolume, FlagNewInodes|FlagNewHeader, s.volume.FirstRecord
+	first.Attr.Ino = s.lastIno
+	switch {
+	case first.Volume == 1:
+		first.Count = 1 // wrong, but what restores expect of the first volume
+	case len(s.headers) > 0:
+		first.Count = s.headers[0] / RecordSize
+	default:
+		first.Count = len(s.buf)/RecordSize + s.owed
+	}
+	s.grow(RecordSize)
+	copy(s.buf[RecordSize:], s.buf)
+	first.Encode(s.buf)
+
+	var h Header
+	for i := range s.headers {
+		s.headers[i] += RecordSize
+		record := s.buf[s.headers[i]:]
+		if err := h.Decode(record); err != nil {
+			panic("tape: flushed an unfinished header")
+		}
+		h.Volume, h.FirstRecord = first.Volume, first.FirstRecord
+		h.Record++
+		h.Encode(record)
+	}
+}
+
+// close fills the last block with end records.
+func (s *spool) close() error {
+	for {
+		if err := s.flush(); err != nil {
+			return err
+		}
+		body, before := len(s.buf), s.written.Load()
+		seal := s.seal
+		seal.Add(s.buf)
+		end := s.volume
+		end.Kind = KindEnd
+		for len(s.buf) < s.block {
+			end.Record, end.Sum = before+int64(len(s.buf)/RecordSize), seal.Sum()
+			record := s.grow(RecordSize)
+			if len(s.buf) == s.block {
+				end.Marks |= MarkFinal
+			}
+			end.Encode(record)
+			seal.Add(record)
+		}
+		if err := s.write(s.block); !errors.Is(err, ErrVolumeFull) {
+			return err
+		}
+		// The next volume's header changes the seal, so its end records are made anew.
+		s.buf = s.buf[:max(0, body-int(s.written.Load()-before)*RecordSize)]
+		if err := s.nextVolume(); err != nil {
+			return err
+		}
+	}
+}

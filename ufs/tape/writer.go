@@ -1,0 +1,248 @@
+package tape
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"warmdump/ufs"
+)
+
+// MaxBlockKiB is the largest block that dump(8) writes.
+const MaxBlockKiB = 1000
+
+var allPresent = bytes.Repeat([]byte{1}, MaxSlots)
+
+// Span is a stretch of a file that has data. Offset is a multiple of 512.
+type Span struct{ Offset, Length int64 }
+
+// Writer writes one archive: Maps, then for each directory and then each other
+// inode, by rising number, Begin, Data, Attrs and End; then Close. After an
+// error, every call returns that error.
+type Writer struct {
+	out  spool
+	swap bool // directories and attribute areas come big-endian
+	err  error
+
+	// The current file. Its slots are its KiBs of data, then those of its attributes.
+	attr             ufs.Attr
+	dataSlots, slots int64
+	reached          int64  // bytes from slot 0 to the end of the last that were added
+	header           fields // the unfinished header; its b is nil between files
+	first, limit     int64  // its slots
+}
+
+// NewWriter starts an archive that is written in blocks of blockKiB records.
+//
+// info.Order is the byte order of the directories and attribute areas that the
+// Writer will be given. The archive is always little-endian with the UFS2
+// magic, the one form that every restore reads without loss.
+func NewWriter(m Medium, info Info, blockKiB int) (*Writer, error) {
+	if blockKiB < 1 || blockKiB > MaxBlockKiB {
+		return nil, fmt.Errorf("a block of %d KiB is not between 1 and %d", blockKiB, MaxBlockKiB)
+	}
+	w := &Writer{swap: info.Order == binary.BigEndian}
+	info.Order, info.UFS1 = binary.LittleEndian, false
+	w.out.init(m, info, blockKiB*RecordSize)
+	return w, nil
+}
+
+// Records returns how many records the medium has taken. Any goroutine may ask.
+func (w *Writer) Records() int64 { return w.out.written.Load() }
+
+// Volumes returns how many volumes were started.
+func (w *Writer) Volumes() int { return w.out.volume.Volume }
+
+// Maps writes the set of inodes in use and the set of those that will follow.
+func (w *Writer) Maps(inUse, dumped ufs.Bitmap) error {
+	count := int(max(1, records(int64(max(len(inUse), len(dumped))))))
+	if w.between() {
+		w.err = w.addMap(KindInUseMap, inUse, count)
+	}
+	if w.err == nil {
+		w.err = w.addMap(KindDumpedMap, dumped, count)
+	}
+	return w.err
+}
+
+func (w *Writer) addMap(kind Kind, bits []byte, count int) error {
+	h, err := w.out.beginHeader(kind, &ufs.Attr{}, count)
+	if err != nil {
+		return err
+	}
+	w.out.finishHeader(h, 0, 0)
+	for w.out.owed = count; w.out.owed > 0; w.out.owed-- {
+		if err := w.out.makeRoom(); err != nil {
+			return err
+		}
+		record := w.out.grow(RecordSize)
+		n := copy(record, bits)
+		clear(record[n:])
+		bits = bits[n:]
+	}
+	return nil
+}
+
+// Begin starts a file.
+func (w *Writer) Begin(a *ufs.Attr) error {
+	if !w.between() {
+		return w.err
+	}
+	w.attr = *a
+	w.attr.Size = dataSize(a)
+	if w.attr.Size < 0 || w.attr.Size > maxFileSize || a.ExtSize < 0 || records(int64(a.ExtSize)) >= MaxSlots {
+		return w.fail("its size is out of range")
+	}
+	w.dataSlots = records(w.attr.Size)
+	w.slots = w.dataSlots + records(int64(a.ExtSize))
+	w.reached, w.limit = 0, 0
+	w.beginHeader(KindInode)
+	return w.err
+}
+
+// Data adds rising spans of the file, whose bytes are joined in data. What no
+// call covers is a hole.
+func (w *Writer) Data(spans []Span, data []byte) error {
+	if !w.within() {
+		return w.err
+	}
+	for _, s := range spans {
+		if s.Offset < w.reached || s.Offset%dirBlock != 0 || s.Length < 0 ||
+			s.Length > w.attr.Size-s.Offset || s.Length > int64(len(data)) {
+			return w.fail("a span is out of order or out of range")
+		}
+		for offset, rest := s.Offset, data[:s.Length]; len(rest) > 0 && w.err == nil; {
+			added := w.add(offset, rest)
+			if w.swap && w.attr.Mode.Type() == ufs.TypeDir {
+				swapDirectory(added)
+			}
+			offset, rest = offset+int64(len(added)), rest[len(added):]
+		}
+		data = data[s.Length:]
+	}
+	if len(data) > 0 {
+		return w.fail("it has data outside its spans")
+	}
+	return w.err
+}
+
+// Attrs adds the file's attribute area, after all its data.
+func (w *Writer) Attrs(area []byte) error {
+	if !w.within() {
+		return w.err
+	}
+	if len(area) != int(w.attr.ExtSize) || w.reached > w.attr.Size {
+		return w.fail("its attribute area is repeated or has the wrong size")
+	}
+	w.closeTrailingHole()
+	if len(area) > 0 && w.err == nil {
+		if added := w.add(w.dataSlots*RecordSize, area); w.swap {
+			swapAttrs(added)
+		}
+	}
+	return w.err
+}
+
+// End finishes the file. With damaged, the archive records that zeros stand
+// for some of its bytes, and a missing attribute area is written as zeros.
+func (w *Writer) End(damaged bool) error {
+	if !w.within() {
+		return w.err
+	}
+	if w.attr.ExtSize > 0 && w.reached <= w.attr.Size {
+		if !damaged {
+			return w.fail("its attribute area is missing")
+		}
+		w.err = w.Attrs(make([]byte, w.attr.ExtSize))
+	}
+	if w.closeTrailingHole(); w.err != nil {
+		return w.err
+	}
+	var marks Marks
+	if damaged {
+		marks = MarkDamaged
+	}
+	w.finishHeader(marks)
+	return nil
+}
+
+// Close writes the end records and all that is buffered. It leaves the medium open.
+func (w *Writer) Close() error {
+	if !w.between() {
+		return w.err
+	}
+	if w.err = w.out.close(); w.err != nil {
+		return w.err
+	}
+	w.err = errors.New("the archive is closed")
+	return nil
+}
+
+// add copies as much of data as one header covers, and returns the copy.
+func (w *Writer) add(offset int64, data []byte) []byte {
+	slot, skip := offset/RecordSize, int(offset%RecordSize)
+	for slot >= w.limit {
+		w.finishHeader(0)
+		if w.beginHeader(KindMore); w.err != nil {
+			return nil
+		}
+	}
+	data = data[:min(len(data), int(w.limit-slot)*RecordSize-skip)]
+	count := int(records(int64(skip + len(data))))
+	copy(w.header.b[atPresent+slot-w.first:], allPresent[:count])
+
+	size := count * RecordSize
+	if slot < records(w.reached) { // the first half of this record came with the last span
+		w.out.grow(size - RecordSize)
+	} else {
+		clear(w.out.grow(size)[:skip])
+	}
+	into := w.out.buf[len(w.out.buf)-size+skip:]
+	clear(into[copy(into, data):])
+	w.reached = offset + int64(len(data))
+	return into[:len(data)]
+}
+
+// closeTrailingHole makes the last record present: a BSD restore seeks over a
+// hole, which does not extend the file.
+func (w *Writer) closeTrailingHole() {
+	if w.err == nil && records(w.reached) < w.dataSlots {
+		w.add((w.dataSlots-1)*RecordSize, []byte{0})
+	}
+}
+
+func (w *Writer) beginHeader(kind Kind) {
+	w.first, w.limit = w.limit, min(w.limit+MaxSlots, w.slots)
+	if w.limit < w.slots {
+		// After a continuation of attributes alone, some restores lose the next file.
+		w.limit = min(w.limit, w.dataSlots-1)
+	}
+	w.header, w.err = w.out.beginHeader(kind, &w.attr, int(w.limit-w.first))
+}
+
+func (w *Writer) finishHeader(marks Marks) {
+	w.out.finishHeader(w.header, int(max(0, records(w.reached)-w.first)), marks)
+	w.header = fields{}
+}
+
+func (w *Writer) between() bool {
+	if w.err == nil && w.header.b != nil {
+		_ = w.fail("it was not ended")
+	}
+	return w.err == nil
+}
+
+func (w *Writer) within() bool {
+	if w.err == nil && w.header.b == nil {
+		w.err = errors.New("no file was begun")
+	}
+	return w.err == nil
+}
+
+func (w *Writer) fail(why string) error {
+	if w.err == nil {
+		w.err = fmt.Errorf("cannot archive inode %d: %s", w.attr.Ino, why)
+	}
+	return w.err
+}
