@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -35,6 +36,14 @@ type File struct {
 	device           bool
 	sector           int64
 	start, size      int64
+	traffic          *traffic
+}
+
+type traffic struct{ reads, bytes atomic.Int64 }
+
+func (t *traffic) count(bytes int) {
+	t.reads.Add(1)
+	t.bytes.Add(int64(bytes))
 }
 
 // Open opens an image file or a disk device for reading.
@@ -44,7 +53,7 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{device: info.Mode()&fs.ModeDevice != 0, sector: 512, size: info.Size()}
+	f := &File{device: info.Mode()&fs.ModeDevice != 0, sector: 512, size: info.Size(), traffic: &traffic{}}
 	if !f.device && !info.Mode().IsRegular() {
 		cause := "not an image file or a disk device"
 		if info.IsDir() {
@@ -140,6 +149,7 @@ func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 		n = copy(p, data)
 	} else {
 		n, err = f.buffered.ReadAt(p[:want], f.start+offset)
+		f.traffic.count(n)
 	}
 	if err == nil && n < len(p) {
 		err = io.EOF
@@ -162,6 +172,7 @@ func (f *File) readAligned(scratch []byte, offset, length, unit int64) ([]byte, 
 	lead := offset % unit
 	whole := (lead + length + unit - 1) / unit * unit
 	n, err := f.direct.ReadAt(scratch[:whole], offset-lead)
+	f.traffic.count(n)
 	if int64(n) >= lead+length {
 		return scratch[lead : lead+length], nil // the padding may lie past the end
 	}
@@ -172,5 +183,14 @@ func (f *File) readAligned(scratch []byte, offset, length, unit int64) ([]byte, 
 // reports false without waiting. A device's page cache is never used: it can
 // lag behind the file system mounted on it.
 func (f *File) ReadResident(p []byte, offset int64) bool {
-	return !f.device && offset+int64(len(p)) <= f.size && readResident(f.bufferedFD, p, f.start+offset)
+	if f.device || offset+int64(len(p)) > f.size || !readResident(f.bufferedFD, p, f.start+offset) {
+		return false
+	}
+	f.traffic.count(len(p))
+	return true
+}
+
+// TakeTraffic returns the reads made, by all sections, since the last call.
+func (f *File) TakeTraffic() (reads, bytes int64) {
+	return f.traffic.reads.Swap(0), f.traffic.bytes.Swap(0)
 }
