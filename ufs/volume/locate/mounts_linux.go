@@ -1,0 +1,70 @@
+package locate
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+func systemMounts() ([]mount, error) {
+	const path = "/proc/self/mountinfo"
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a chroot may lack /proc
+		return nil, fileError(path, err)
+	}
+	return parseMountinfo(string(data), "/sys/dev/block"), nil
+}
+
+// parseMountinfo reads the lines of proc_pid_mountinfo(5):
+//
+//	ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAG...] - TYPE DEVICE VOLUME-OPTIONS
+func parseMountinfo(text, sysBlock string) []mount {
+	var mounts []mount
+	for line := range strings.SplitSeq(text, "\n") {
+		before, after, _ := strings.Cut(line, " - ")
+		where, what := strings.Split(before, " "), strings.Split(after, " ")
+		if len(where) < 6 || len(what) < 3 {
+			continue
+		}
+		m := mount{
+			device:  unescape(what[1]),
+			point:   unescape(where[4]),
+			kind:    what[0],
+			subtree: where[3] != "/",
+			// The volume's own flag: a read-only view does not stop other writers.
+			readOnly: slices.Contains(strings.Split(what[2], ","), "ro"),
+		}
+		if isUFS(m.kind) {
+			m.beneath = placesBeneath(filepath.Join(sysBlock, where[2]))
+		}
+		mounts = append(mounts, m)
+	}
+	return mounts
+}
+
+// placesBeneath follows a device's directory in sysfs from a partition to its
+// disk, and from a loop device to its file.
+func placesBeneath(dir string) []place {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil
+	}
+	attribute := func(name string) string {
+		data, _ := os.ReadFile(filepath.Join(dir, name))
+		return strings.TrimSuffix(string(data), "\n")
+	}
+	var places []place
+	var offset int64
+	if start, err := strconv.ParseInt(attribute("start"), 10, 64); err == nil {
+		dir, offset = filepath.Dir(dir), start*512
+		places = append(places, place{"/dev/" + filepath.Base(dir), offset})
+	}
+	if skipped, err := strconv.ParseInt(attribute("loop/offset"), 10, 64); err == nil {
+		places = append(places, place{attribute("loop/backing_file"), offset + skipped})
+	}
+	return places
+}

@@ -1,0 +1,57 @@
+package partition
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"warmdump/ufs/display"
+)
+
+// containers are the formats that hold a disk without being one. Each command
+// takes the container and the raw image to make.
+var containers = []struct {
+	at            int
+	magic         string
+	name, command string
+}{
+	{0, "QFI\xfb", "a qcow2 image", "qemu-img convert -O raw %s %s"},
+	{0, "KDMV", "a VMDK image", "qemu-img convert -O raw %s %s"},
+	{0, "# Disk DescriptorFile", "a VMDK descriptor", "qemu-img convert -O raw %s %s"},
+	{0, "conectix", "a VHD image", "qemu-img convert -O raw %s %s"},
+	{0, "vhdxfile", "a VHDX image", "qemu-img convert -O raw %s %s"},
+	{64, "\x7f\x10\xda\xbe", "a VDI image", "qemu-img convert -O raw %s %s"},
+	{0, "\x1f\x8b\x08", "a gzip file", "gzip -dc < %s > %s"},
+	{0, "\xfd7zXZ\x00", "an xz file", "xz -dc < %s > %s"},
+	{0, "\x28\xb5\x2f\xfd", "a zstd file", "zstd -dc < %s > %s"},
+	{0, "BZh", "a bzip2 file", "bzip2 -dc < %s > %s"},
+}
+
+// describeContainer returns an error that says how to get at the disk inside,
+// or nil if head is of no known format.
+func describeContainer(head []byte, path string) error {
+	for _, c := range containers {
+		if len(head) > c.at && bytes.HasPrefix(head[c.at:], []byte(c.magic)) {
+			command := fmt.Sprintf(c.command, shellWord(path), shellWord("./"+filepath.Base(path)+".raw"))
+			return fmt.Errorf("%s, not a raw image; make one with: %s", c.name, command)
+		}
+	}
+	return nil
+}
+
+// shellWord quotes s for sh, in a form that is safe to print.
+func shellWord(s string) string {
+	if display.Text(s) == s {
+		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	}
+	var word strings.Builder
+	for _, b := range []byte(s) {
+		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
+			fmt.Fprintf(&word, `\%03o`, b)
+		} else {
+			word.WriteByte(b)
+		}
+	}
+	return "$'" + word.String() + "'"
+}
