@@ -12,7 +12,8 @@ var ErrVolumeFull = errors.New("the volume is full")
 type Medium interface {
 	// Write is given one or more whole blocks. With ErrVolumeFull, the count
 	// is less than len(blocks): the whole records within it stay on this
-	// volume, and the rest come again after NextVolume.
+	// volume, and the rest come again after NextVolume. After any other error,
+	// blocks is never changed, so an abandoned write may go on reading it.
 	Write(blocks []byte) (int, error)
 	// NextVolume finishes this volume and starts another.
 	NextVolume() error

@@ -95,6 +95,9 @@ func (s *spool) flush() error {
 // write offers size bytes to the medium and drops the records that it took.
 func (s *spool) write(size int) error {
 	n, err := s.medium.Write(s.buf[:size])
+	if err != nil && !errors.Is(err, ErrVolumeFull) {
+		return err
+	}
 	n -= n % RecordSize
 	s.seal.Add(s.buf[:n])
 	s.written.Add(int64(n / RecordSize))

@@ -1,0 +1,160 @@
+package media
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+// Stored data goes to the disk in stretches, a few at a time, while the dump goes on.
+const (
+	stretch           = 8 << 20
+	stretchesInFlight = 4
+)
+
+var errEndOfMedium = errors.New("end of medium")
+
+// file is a sink for a pipe, a plain file or a disk.
+type file struct {
+	*os.File
+	stored    bool  // it has a page cache, and can be synced
+	from, to  int64 // written, and not yet on its way to the disk
+	writeBack errgroup.Group
+}
+
+func newFile(f *os.File) *file {
+	s := &file{File: f}
+	if info, err := f.Stat(); err == nil {
+		s.stored = info.Mode().IsRegular() || info.Mode().Type() == fs.ModeDevice
+	}
+	if s.stored {
+		s.from, _ = f.Seek(0, io.SeekCurrent)
+		s.to = s.from
+		s.writeBack.SetLimit(stretchesInFlight)
+	} else {
+		enlargePipe(f)
+	}
+	return s
+}
+
+func (f *file) Write(p []byte) (int, error) {
+	n, err := f.File.Write(p)
+	f.to += int64(n)
+	for ; f.stored && f.to-f.from >= stretch; f.from += stretch {
+		from := f.from
+		f.writeBack.Go(func() error { return evict(f.File, from, stretch) })
+	}
+	return n, err
+}
+
+func (f *file) sync() error {
+	if !f.stored {
+		return nil
+	}
+	if err := f.writeBack.Wait(); err != nil {
+		return err
+	}
+	return f.Sync()
+}
+
+func (f *file) finish() error {
+	if err := f.sync(); err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+func (f *file) abort() { _ = f.Close() }
+
+// drive is a sink that makes exactly one write(2) of each block.
+type drive struct {
+	*file
+	block int
+}
+
+func (d drive) Write(p []byte) (total int, err error) {
+	for block := range slices.Chunk(p, d.block) {
+		var n int
+		err := control(d.File, func(fd int) (err error) {
+			for n, err = unix.Write(fd, block); errors.Is(err, unix.EINTR); {
+				n, err = unix.Write(fd, block)
+			}
+			return err
+		})
+		if total += max(n, 0); err != nil {
+			return total, err
+		}
+		if n < len(block) {
+			return total, errEndOfMedium
+		}
+	}
+	return total, nil
+}
+
+// control keeps f's descriptor open during call.
+func control(f *os.File, call func(fd int) error) error {
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var callErr error
+	if err := conn.Control(func(fd uintptr) { callErr = call(int(fd)) }); err != nil {
+		return err
+	}
+	return callErr
+}
+
+func inPlace(fd int, t target, block int) sink {
+	f := newFile(os.NewFile(uintptr(fd), t.name))
+	if t.tape {
+		return drive{f, block}
+	}
+	return f
+}
+
+// openStdout duplicates the descriptor: on descriptor 1, Go turns a closed pipe
+// into a fatal signal instead of an error.
+func openStdout(t target, block int) (s sink, err error) {
+	err = control(os.Stdout, func(stdout int) error {
+		fd, err := unix.FcntlInt(uintptr(stdout), unix.F_DUPFD_CLOEXEC, 3)
+		if err == nil {
+			s = inPlace(fd, t, block)
+		}
+		return err
+	})
+	return s, err
+}
+
+func openDevice(t target, block int) (sink, error) {
+	// With O_EXCL, Linux refuses a disk that is mounted.
+	fd, err := unix.Open(t.path, unix.O_WRONLY|unix.O_EXCL|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return inPlace(fd, t, block), nil
+}
+
+// openFIFO waits for a reader. It polls, since a blocked open cannot be cancelled.
+func openFIFO(ctx context.Context, path string) (sink, error) {
+	for {
+		f, err := os.OpenFile(path, os.O_WRONLY|unix.O_NONBLOCK, 0)
+		if err == nil {
+			return newFile(f), nil
+		}
+		if !errors.Is(err, unix.ENXIO) {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,248 @@
+// Package media puts the volumes of an archive on files, devices, pipes,
+// commands and remote hosts.
+//
+// Plain files appear under their names only at Commit, so a dump that fails
+// leaves the previous archive as it was. Everything else is written in place.
+// No call stays blocked once the context is cancelled.
+package media
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"warmdump/ufs/display"
+	"warmdump/ufs/tape"
+)
+
+// minVolume holds a volume header and one more record.
+const minVolume = 2 * tape.RecordSize
+
+// Options say where an archive goes. Either Names or Pipe is set.
+type Options struct {
+	Names     []string // of successive volumes: "-", a path, or [user@]host:path
+	Pipe      string   // a shell command, run for each volume
+	BlockKiB  int
+	VolumeKiB int64                      // before compression; 0: until the medium ends
+	Compress  string                     // "", "zstd" or "gzip"
+	Source    os.FileInfo                // refused as an output
+	Ask       func(question string) bool // nil: there is no terminal
+	Log       func(line string)
+}
+
+// sink is one open volume. abort may be called while another method is blocked.
+type sink interface {
+	io.Writer
+	// finish returns once all that was written is safe.
+	finish() error
+	abort()
+}
+
+// Output is a tape.Medium. It ends with Commit or Abort.
+type Output struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	options Options
+	targets []target
+	limit   int64 // bytes a volume; 0: none
+
+	volume     int
+	target     target
+	sink       sink           // nil between volumes
+	compressor io.WriteCloser // in front of sink, or nil
+	taken      int64          // bytes on this volume
+	staged     []*stagedFile
+}
+
+// Open checks all the names and starts the first volume.
+func Open(ctx context.Context, options Options) (*Output, error) {
+	if options.BlockKiB < 1 {
+		return nil, fmt.Errorf("a block of %d KiB is too small", options.BlockKiB)
+	}
+	if options.Compress != "" && compressors[options.Compress] == nil {
+		return nil, fmt.Errorf("unknown compression %q: use zstd or gzip", options.Compress)
+	}
+	targets, err := findTargets(&options)
+	if err != nil {
+		return nil, err
+	}
+	if options.Log == nil {
+		options.Log = func(string) {}
+	}
+	o := &Output{options: options, targets: targets}
+	// As in dump(8), sizes do not apply to standard output: Amanda relies on it.
+	if options.VolumeKiB != 0 && targets[0].kind != kindStdout {
+		o.limit = (options.VolumeKiB - options.VolumeKiB%int64(options.BlockKiB)) * tape.RecordSize
+		if o.limit < minVolume {
+			return nil, fmt.Errorf("a volume of %d KiB is too small for blocks of %d KiB", options.VolumeKiB, options.BlockKiB)
+		}
+	}
+	o.ctx, o.cancel = context.WithCancel(ctx)
+	if err := o.startVolume(targets[0]); err != nil {
+		o.Abort()
+		return nil, err
+	}
+	return o, nil
+}
+
+// Write implements tape.Medium.
+func (o *Output) Write(blocks []byte) (int, error) {
+	if o.sink == nil {
+		return 0, o.target.wrap(fs.ErrClosed)
+	}
+	fitting := blocks
+	if o.limit > 0 {
+		fitting = blocks[:min(int64(len(blocks)), o.limit-o.taken)]
+	}
+	var w io.Writer = interruptible{o.ctx, o.sink}
+	if o.compressor != nil {
+		w = o.compressor
+	}
+	n, err := w.Write(fitting)
+	o.taken += int64(n)
+	switch {
+	case err == nil && n == len(blocks):
+		return n, nil
+	case err == nil:
+		return n, tape.ErrVolumeFull
+	case (errors.Is(err, syscall.ENOSPC) || errors.Is(err, errEndOfMedium)) && o.canGoOn():
+		o.options.Log("End of medium on " + display.Text(o.target.name))
+		return n, tape.ErrVolumeFull
+	}
+	return n, o.target.wrap(err)
+}
+
+// canGoOn reports whether a medium that has run out may be followed by another.
+func (o *Output) canGoOn() bool {
+	// How much of a compressor's input reached the medium is unknown.
+	if o.compressor != nil || o.taken < minVolume {
+		return false
+	}
+	return o.volume < len(o.targets) || o.target.removable && o.options.Ask != nil
+}
+
+// NextVolume implements tape.Medium.
+func (o *Output) NextVolume() error {
+	o.options.Log("Closing " + display.Text(o.target.name))
+	if err := o.finishVolume(); err != nil {
+		return err
+	}
+	next := o.targets[min(o.volume, len(o.targets)-1)]
+	if o.volume >= len(o.targets) && next.kind != kindCommand && (!next.removable || o.options.Ask == nil) {
+		return next.wrap(fmt.Errorf("volume %d is full and there is no name for the next: list more names, or raise the size", o.volume))
+	}
+	if next.removable && (o.volume >= len(o.targets) || next.among(o.targets[:o.volume])) {
+		if err := o.awaitChange(next); err != nil {
+			return next.wrap(err)
+		}
+	}
+	if err := o.startVolume(next); err != nil {
+		return err
+	}
+	o.options.Log(fmt.Sprintf("Dumping volume %d on %s", o.volume, display.Text(next.name)))
+	return nil
+}
+
+func (o *Output) awaitChange(t target) error {
+	if o.options.Ask == nil {
+		return fmt.Errorf("volume %d would overwrite an earlier one, and there is no terminal to ask for a change", o.volume+1)
+	}
+	question := fmt.Sprintf("Is volume %d mounted on %s and ready to go?", o.volume+1, display.Text(t.name))
+	ready, err := await(o.ctx, func() (bool, error) { return o.options.Ask(question), nil })
+	if err == nil && !ready {
+		return fmt.Errorf("volume %d was not mounted", o.volume+1)
+	}
+	return err
+}
+
+func (o *Output) startVolume(t target) error {
+	o.volume++
+	o.target, o.taken = t, 0
+	s, err := o.openSink(t)
+	if err != nil {
+		return t.wrap(err)
+	}
+	o.sink = s
+	if o.options.Compress != "" {
+		o.compressor, err = compressors[o.options.Compress](interruptible{o.ctx, s})
+	}
+	return t.wrap(err)
+}
+
+func (o *Output) openSink(t target) (sink, error) {
+	block := o.options.BlockKiB * tape.RecordSize
+	switch t.kind {
+	case kindStdout:
+		return openStdout(t, block)
+	case kindFIFO:
+		return openFIFO(o.ctx, t.path)
+	case kindDevice:
+		return openDevice(t, block)
+	case kindRemote:
+		return openRemote(o.ctx, t, block)
+	case kindCommand:
+		if o.options.Compress != "" {
+			return startCommand(o.ctx, t.path, o.volume, 0)
+		}
+		// restore stops at the first end record, and may leave the others unread.
+		return startCommand(o.ctx, t.path, o.volume, block-1)
+	}
+	f, err := stage(t, o.options.Compress == "")
+	if err == nil {
+		o.staged = append(o.staged, f)
+	}
+	return f, err
+}
+
+func (o *Output) finishVolume() error {
+	s := o.sink
+	if s == nil {
+		return o.target.wrap(fs.ErrClosed)
+	}
+	if c := o.compressor; c != nil {
+		o.compressor = nil
+		if err := c.Close(); err != nil {
+			return o.target.wrap(err)
+		}
+	}
+	if _, err := await(o.ctx, func() (struct{}, error) { return struct{}{}, s.finish() }); err != nil {
+		return o.target.wrap(err)
+	}
+	o.sink = nil
+	return nil
+}
+
+// Commit syncs and closes the last volume, then gives plain files their names.
+// With damaged, an undamaged archive that is replaced is kept as NAME.last-good.
+func (o *Output) Commit(damaged bool) error {
+	defer o.Abort()
+	if err := o.finishVolume(); err != nil {
+		return err
+	}
+	for _, f := range o.staged {
+		if err := f.publish(damaged, o.options.Log); err != nil {
+			return f.target.wrap(err)
+		}
+	}
+	return nil
+}
+
+// Abort stops commands and removes files that have no name yet. After Commit
+// it does nothing.
+func (o *Output) Abort() {
+	o.cancel()
+	if o.compressor != nil {
+		_ = o.compressor.Close() // ends its goroutines; nothing more reaches the sink
+	}
+	if o.sink != nil {
+		o.sink.abort()
+	}
+	for _, f := range o.staged {
+		f.abort()
+	}
+	o.compressor, o.sink, o.staged = nil, nil, nil
+}

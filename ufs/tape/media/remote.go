@@ -1,0 +1,172 @@
+package media
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"warmdump/ufs/display"
+)
+
+const (
+	// The BSDs' rmt reads the number as its own flags; Linux's reads the names.
+	rmtOpenDevice = "1 O_WRONLY"
+	rmtOpenFile   = "1537 O_WRONLY|O_CREAT|O_TRUNC"
+	// rmtWindow is how many blocks go to a remote file before their answers are read.
+	rmtWindow = 128
+	rmtENOSPC = 28 // on Linux and the BSDs alike
+)
+
+// ssh puts the user and the host into the shell commands of its configuration.
+func validHost(host string) bool {
+	return regexp.MustCompile(`^(\w[\w.-]*@)?\w[\w.-]*$`).MatchString(host)
+}
+
+func shellQuote(word string) string {
+	if regexp.MustCompile(`^[\w/.][\w/.-]*$`).MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+func (t *target) onDevice() bool {
+	return strings.HasPrefix(t.path, "/dev/") && !strings.HasPrefix(t.path, "/dev/shm/")
+}
+
+func (t *target) findRemote(host string) error {
+	t.kind, t.host, t.name = kindRemote, host, host+":"+t.path
+	t.tape = t.onDevice() && t.path != os.DevNull
+	t.removable = t.tape
+	if !validHost(host) {
+		return errors.New("not a valid [user@]host; put ./ before a local name that has a colon")
+	}
+	if t.path == "" || strings.ContainsAny(t.path, "\n\x00") {
+		return errors.New("a remote path cannot be empty or hold a newline")
+	}
+	return nil
+}
+
+// remote is a sink that speaks rmt(8) through $RSH.
+type remote struct {
+	cmd     *exec.Cmd
+	input   io.Closer
+	send    *bufio.Writer
+	answers *bufio.Reader
+	wait    func() error
+	block   int
+	window  int
+}
+
+func openRemote(ctx context.Context, t target, block int) (sink, error) {
+	rsh := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("RSH")), "ssh"))
+	cmd := exec.CommandContext(ctx, rsh[0], append(rsh[1:], t.host, shellQuote(cmp.Or(os.Getenv("RMT"), "/etc/rmt")))...)
+	cmd.Stderr = os.Stderr
+	input, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("cannot run %s: %s", display.Text(rsh[0]), display.Text(err.Error()))
+	}
+	r := &remote{
+		cmd: cmd, input: input, send: bufio.NewWriterSize(input, 64<<10), answers: bufio.NewReader(output),
+		wait: sync.OnceValue(cmd.Wait), block: block, window: rmtWindow,
+	}
+	mode := rmtOpenFile
+	if t.onDevice() {
+		// A tape may take a block after it has refused one, so each waits for the last.
+		mode, r.window = rmtOpenDevice, 1
+	}
+	fmt.Fprintf(r.send, "O%s\n%s\n", t.path, mode)
+	if _, err := await(ctx, r.answer); err != nil {
+		r.abort()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *remote) Write(p []byte) (total int, err error) {
+	for batch := range slices.Chunk(p, r.window*r.block) {
+		for block := range slices.Chunk(batch, r.block) {
+			fmt.Fprintf(r.send, "W%d\n", len(block))
+			_, _ = r.send.Write(block) // answer flushes, and sees the error
+		}
+		for block := range slices.Chunk(batch, r.block) {
+			n, answerErr := r.answer()
+			switch {
+			case answerErr != nil && !errors.Is(answerErr, syscall.ENOSPC):
+				return total, answerErr
+			case n > len(block) || n > 0 && err != nil:
+				return total, errors.New("rmt did not write the blocks in order")
+			case n < len(block):
+				err = cmp.Or(err, answerErr, errEndOfMedium)
+			}
+			total += n
+		}
+		if err != nil {
+			break
+		}
+	}
+	return total, err
+}
+
+// answer sends what is waiting and reads one answer.
+func (r *remote) answer() (int, error) {
+	if r.send.Flush() != nil {
+		return 0, r.lost()
+	}
+	line, err := r.answers.ReadSlice('\n')
+	if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+		return 0, r.lost()
+	}
+	number, err := strconv.Atoi(strings.TrimSpace(string(line[1:])))
+	switch {
+	case err != nil || number < 0 || !strings.ContainsRune("AEF", rune(line[0])):
+		return 0, fmt.Errorf("not an answer from rmt: %.80q", line)
+	case line[0] == 'A':
+		return number, nil
+	}
+	message, _ := r.answers.ReadSlice('\n')
+	if number == rmtENOSPC {
+		return 0, syscall.ENOSPC
+	}
+	return 0, errors.New(display.Text(strings.TrimSpace(string(message))))
+}
+
+func (r *remote) lost() error {
+	_ = r.input.Close()
+	if err := r.wait(); err != nil {
+		return fmt.Errorf("the connection to rmt ended: %w", err)
+	}
+	return errors.New("the connection to rmt ended")
+}
+
+func (r *remote) finish() error {
+	_, _ = r.send.WriteString("C\n")
+	if _, err := r.answer(); err != nil {
+		return err
+	}
+	_ = r.input.Close()
+	_ = r.wait() // the volume is closed, however the connection ends
+	return nil
+}
+
+func (r *remote) abort() {
+	_ = r.cmd.Process.Kill()
+	_ = r.wait()
+}

@@ -1,0 +1,184 @@
+package media
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"warmdump/ufs/display"
+)
+
+type kind int
+
+const (
+	kindFile kind = iota
+	kindStdout
+	kindFIFO
+	kindDevice
+	kindRemote
+	kindCommand
+)
+
+var errIsSource = errors.New("the output is the source itself")
+
+// target is what an output's name stands for.
+type target struct {
+	kind      kind
+	name      string      // for messages
+	host      string      // [user@]host of a remote
+	path      string      // of a plain file, with no link in it; or the command
+	info      os.FileInfo // nil if it does not exist here
+	removable bool        // a device that may hold a new medium for each volume
+	tape      bool        // each write makes one block on the medium
+}
+
+// wrap names the target as the user did, in place of any path in err.
+func (t target) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		err = linkErr.Err
+	}
+	return fmt.Errorf("%s: %w", display.Text(t.name), err)
+}
+
+func (t target) among(others []target) bool {
+	return slices.ContainsFunc(others, func(other target) bool {
+		return t.host == other.host && t.path == other.path || t.kind == kindDevice && sameFile(t.info, other.info)
+	})
+}
+
+func findTargets(o *Options) ([]target, error) {
+	if (o.Pipe == "") == (len(o.Names) == 0) {
+		return nil, errors.New("give either output names or a command")
+	}
+	if o.Pipe != "" {
+		return []target{{kind: kindCommand, name: o.Pipe, path: o.Pipe}}, nil
+	}
+	var targets []target
+	var host string // as in dump(8), host:a,b means two names on that host
+	for _, name := range o.Names {
+		if name == "" {
+			return nil, errors.New("an output's name is empty")
+		}
+		t := target{name: name, path: name}
+		if before, after, found := strings.Cut(name, ":"); found && !strings.Contains(before, "/") {
+			t.kind, host, t.path = kindRemote, before, after
+		}
+		var err error
+		if t.kind == kindRemote || host != "" {
+			err = t.findRemote(host)
+		} else {
+			err = t.findLocal(o.Source)
+		}
+		switch {
+		case err != nil:
+		case t.kind == kindStdout && len(o.Names) > 1:
+			err = errors.New("it cannot be one of several volumes")
+		case t.tape && o.Compress != "":
+			err = errors.New("a tape takes whole blocks, which a compressed archive does not have")
+		case (t.kind == kindFile || t.kind == kindRemote && !t.onDevice()) && t.among(targets):
+			err = errors.New("it is named for two volumes")
+		}
+		if err != nil {
+			return nil, t.wrap(err)
+		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+func (t *target) findLocal(source os.FileInfo) error {
+	var err error
+	if t.path == "-" || t.path == "/dev/stdout" {
+		t.kind, t.name = kindStdout, "standard output"
+		t.info, err = os.Stdout.Stat()
+	} else {
+		t.info, err = os.Stat(t.path)
+	}
+	switch {
+	// A drive that is missing must not become a file in /dev.
+	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(t.path) != "/dev":
+		return t.findFile(source)
+	case err != nil:
+		return err
+	case sameFile(t.info, source):
+		return errIsSource
+	}
+	mode := t.info.Mode()
+	if mode&fs.ModeDevice != 0 {
+		null, _ := os.Stat(os.DevNull)
+		isNull := sameFile(t.info, null)
+		t.tape = mode&fs.ModeCharDevice != 0 && !isNull
+		t.removable = !isNull && t.kind != kindStdout
+	}
+	switch {
+	case t.kind == kindStdout:
+	case mode.IsRegular():
+		// Renaming would replace a file that its owner has protected.
+		if err := unix.Access(t.path, unix.W_OK); err != nil {
+			return err
+		}
+		return t.findFile(source)
+	case mode.IsDir():
+		return syscall.EISDIR
+	case mode&fs.ModeNamedPipe != 0:
+		t.kind = kindFIFO
+	default:
+		t.kind = kindDevice
+	}
+	return nil
+}
+
+// findFile follows links to the name that will be replaced, which need not exist.
+func (t *target) findFile(source os.FileInfo) error {
+	const maxLinks = 40
+	for range maxLinks {
+		// Not filepath.Join or Dir: cleaning would cancel a link against "..".
+		dir, base := filepath.Split(t.path)
+		if !filepath.IsAbs(dir) {
+			cwd, err := os.Getwd()
+			if err != nil {
+				return err
+			}
+			dir = cwd + "/" + dir
+		}
+		dir, err := filepath.EvalSymlinks(dir)
+		if err != nil {
+			return err
+		}
+		t.path = filepath.Join(dir, base)
+		link, err := os.Readlink(t.path)
+		if err != nil {
+			if kept, _ := os.Lstat(t.path + lastGoodSuffix); sameFile(kept, source) {
+				return errors.New("the source has the name that is reserved for its last good copy")
+			}
+			return nil
+		}
+		if t.path = link; !filepath.IsAbs(link) {
+			t.path = dir + "/" + link
+		}
+	}
+	return syscall.ELOOP
+}
+
+// sameFile also sees through two nodes for one device.
+func sameFile(a, b os.FileInfo) bool {
+	if a == nil || b == nil {
+		return false
+	}
+	if a.Mode()&fs.ModeDevice != 0 && a.Mode().Type() == b.Mode().Type() {
+		return a.Sys().(*syscall.Stat_t).Rdev == b.Sys().(*syscall.Stat_t).Rdev
+	}
+	return os.SameFile(a, b)
+}
