@@ -1,0 +1,165 @@
+package tape
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+
+	"warmdump/ufs"
+)
+
+// maxAttributeArea is far above the two blocks that UFS allows.
+const maxAttributeArea = 1 << 20
+
+// File is one inode of an archive.
+type File struct {
+	ufs.Attr
+	Major, Minor uint32 // of a device
+
+	// These are set once Data has run to its end.
+	Attributes []Attribute
+	Loss       error // what is wrong with the contents or attributes
+}
+
+// Attribute is an extended attribute under the name that hosts use, such as "user.x".
+type Attribute struct {
+	Name  string
+	Value []byte
+}
+
+// The losses of a File, beside damaged attributes.
+var (
+	ErrIncomplete = errors.New("the archive lacks part of its contents")
+	ErrUnreadable = errors.New("dump could not read all of it, and wrote zeros")
+)
+
+// fileState is the position in the file being read. Its slots hold the
+// contents, then the attribute area.
+type fileState struct {
+	*File
+	open      bool
+	dataSlots int64
+	before    int64 // slots of earlier headers
+	slot      int   // in the header in hand
+	area      []byte
+}
+
+var noSlots [MaxSlots]byte
+
+func (r *Reader) beginFile() error {
+	f := &File{Attr: r.h.Attr}
+	switch f.Mode.Type() {
+	case ufs.TypeFile, ufs.TypeDir, ufs.TypeSymlink:
+	case ufs.TypeChar, ufs.TypeBlock:
+		f.Major, f.Minor = ufs.DeviceNumbers(f.Rdev)
+		f.Size = 0
+	case ufs.TypeFIFO, ufs.TypeSocket, ufs.TypeWhiteout:
+		f.Size = 0
+	default:
+		return fmt.Errorf("unknown file type %#o", f.Mode.Type())
+	}
+	switch {
+	case f.Size < 0 || f.Size > 1<<62:
+		return fmt.Errorf("impossible size %d", uint64(f.Size))
+	case f.ExtSize < 0 || f.ExtSize > maxAttributeArea:
+		return fmt.Errorf("impossible attribute size %d", uint32(f.ExtSize))
+	}
+	if r.first.linux {
+		if err := r.beginLinuxFile(f); err != nil {
+			return err
+		}
+	}
+	r.file = fileState{File: f, open: true, dataSlots: (f.Size + RecordSize - 1) / RecordSize}
+	return nil
+}
+
+// Data yields the contents of the file that Next returned, by rising offset.
+// What it leaves out is a hole. The bytes are valid until the next piece.
+func (r *Reader) Data() iter.Seq2[int64, []byte] {
+	return func(yield func(int64, []byte) bool) {
+		for r.file.open {
+			if offset, data := r.nextPiece(); len(data) > 0 && !yield(offset, data) {
+				return
+			}
+		}
+	}
+}
+
+// Buffer returns what holds the piece that Data has just yielded, for a caller
+// that needs it for longer.
+func (r *Reader) Buffer() *Buffer { return r.in.buffer }
+
+// nextPiece takes one step through the file, which need not yield contents.
+func (r *Reader) nextPiece() (offset int64, data []byte) {
+	f := &r.file
+	slots := r.h.Present[f.slot:r.h.Count]
+	if bytes.Equal(slots, noSlots[:len(slots)]) {
+		r.nextFileHeader()
+		return 0, nil
+	}
+	for ; slots[0] == 0; slots = slots[1:] {
+		f.slot++
+	}
+	run := bytes.IndexByte(slots, 0)
+	if run < 0 {
+		run = len(slots)
+	}
+	at := f.before + int64(f.slot)
+	if at < f.dataSlots {
+		run = int(min(int64(run), f.dataSlots-at))
+	}
+	if data = r.in.next(run); data == nil {
+		r.findHeader()
+		r.endFile(at)
+		return 0, nil
+	}
+	f.slot += len(data) / RecordSize
+	if at >= f.dataSlots {
+		f.area = append(f.area, data[:min(len(data), int(f.ExtSize)-len(f.area))]...)
+		return 0, nil
+	}
+	offset = at * RecordSize
+	return offset, data[:min(int64(len(data)), f.Size-offset)]
+}
+
+func (r *Reader) nextFileHeader() {
+	f := &r.file
+	if r.h.Marks&MarkDamaged != 0 {
+		f.Loss = ErrUnreadable
+	}
+	f.before, f.slot = f.before+int64(r.h.Count), 0
+	r.nextHeader()
+	if !r.have || r.broken || r.h.Kind != KindMore || r.h.Attr.Ino != f.Ino {
+		r.endFile(f.before)
+	}
+}
+
+func (r *Reader) endFile(slots int64) {
+	f := &r.file
+	f.open = false
+	var err error
+	if r.first.linux {
+		f.Attributes, err = r.readLinuxAttributes(f.Ino)
+	} else if len(f.area) < int(f.ExtSize) {
+		err = errors.New("the archive lacks part of them")
+	} else if len(f.area) > 0 {
+		f.Attributes, err = Attributes(ufs.ExtAttrs(r.first.Order, f.area))
+	}
+	if slots < f.dataSlots {
+		f.Loss = ErrIncomplete
+	} else if err != nil && f.Loss == nil {
+		f.Loss = fmt.Errorf("extended attributes: %w", err)
+	}
+}
+
+// Attributes collects those of an attribute area, up to any damage.
+func Attributes(area iter.Seq2[ufs.ExtAttr, error]) (list []Attribute, _ error) {
+	for a, err := range area {
+		if err != nil {
+			return list, err
+		}
+		list = append(list, Attribute{a.HostName(), a.Value})
+	}
+	return list, nil
+}

@@ -1,0 +1,167 @@
+package tape
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	headSize = 2 * RecordSize
+	// maxZstdWindow is what zstd(1) accepts by default.
+	maxZstdWindow = 128 << 20
+	// tapeReadSize is above the largest block: a drive fails a shorter read.
+	tapeReadSize = 1 << 20
+)
+
+// Volume is one file, pipe or tape of an archive, of which only the header has
+// been read.
+type Volume struct {
+	Header
+	Name string
+
+	linux      bool // written by the Linux port of dump
+	compressed bool
+	file       io.Closer
+	stream     io.Reader // from the header on; nil while the volume is set aside
+	release    func()    // frees the decompressor, once stream is no longer read
+}
+
+// OpenVolume opens a volume by its path, or standard input for "-". It may be
+// compressed with zstd or gzip.
+func OpenVolume(path string) (*Volume, error) {
+	if path == "-" {
+		return NewVolume("standard input", os.Stdin)
+	}
+	v := &Volume{Name: path}
+	regular, err := v.openFile()
+	if err != nil {
+		v.Close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if regular && v.Volume > 1 {
+		v.Close() // an archive may have more volumes than a process has descriptors
+	}
+	return v, nil
+}
+
+// NewVolume is OpenVolume for a stream, which stays the caller's to close.
+func NewVolume(name string, r io.Reader) (*Volume, error) {
+	v := &Volume{Name: name}
+	if err := v.readHeader(r); err != nil {
+		v.Close()
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return v, nil
+}
+
+// Close releases a volume, whether or not a Reader has had it.
+func (v *Volume) Close() {
+	if v.release != nil {
+		v.release()
+	}
+	if v.file != nil {
+		_ = v.file.Close()
+	}
+	v.file, v.stream, v.release = nil, nil, nil
+}
+
+func (v *Volume) openFile() (regular bool, err error) {
+	file, err := os.Open(v.Name)
+	if err != nil {
+		return false, withoutPath(err)
+	}
+	v.file = file
+	info, err := file.Stat()
+	if err != nil {
+		return false, withoutPath(err)
+	}
+	if !info.Mode().IsRegular() {
+		return false, v.readHeader(file)
+	}
+	return true, v.readHeader(io.NewSectionReader(file, 0, info.Size()))
+}
+
+func (v *Volume) readHeader(r io.Reader) error {
+	in := bufio.NewReaderSize(r, readSize(r))
+	head, err := in.Peek(headSize)
+	if plain, compressed, openErr := v.decompress(in, head); compressed {
+		if openErr != nil {
+			return openErr
+		}
+		v.compressed, in = true, bufio.NewReaderSize(plain, headSize)
+		head, err = in.Peek(headSize)
+	}
+	v.stream = in
+	switch {
+	case len(head) >= RecordSize:
+		return v.identify(head)
+	case err != io.EOF:
+		return withoutPath(err)
+	case len(head) == 0:
+		return errors.New("is empty")
+	}
+	return errors.New("too short for a dump archive")
+}
+
+func readSize(r io.Reader) int {
+	if file, ok := r.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode()&fs.ModeCharDevice != 0 {
+			return tapeReadSize
+		}
+	}
+	return 64 << 10
+}
+
+func (v *Volume) decompress(in io.Reader, head []byte) (plain io.Reader, compressed bool, err error) {
+	switch {
+	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")),
+		len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18": // a skippable frame, as pzstd writes
+		decoder, err := zstd.NewReader(in, zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderConcurrency(1))
+		if err == nil {
+			v.release = decoder.Close
+		}
+		return decoder, true, err
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		decoder, err := gzip.NewReader(in)
+		return decoder, true, err
+	}
+	return nil, false, nil
+}
+
+func (v *Volume) identify(head []byte) error {
+	err := v.Decode(head)
+	if err != nil && len(head) == headSize && v.Decode(head[RecordSize:]) == nil && v.Kind == KindInUseMap {
+		// The second header says all that the damaged first one did.
+		head, err = head[RecordSize:], nil
+		v.Kind, v.Record = KindVolume, 0
+	}
+	switch {
+	case errors.Is(err, ErrNotHeader):
+		return errors.New("not a dump archive")
+	case err != nil:
+		return fmt.Errorf("record 0: %w", err)
+	case v.Kind != KindVolume || v.Volume < 1:
+		return errors.New("does not begin with a volume header")
+	}
+	v.linux = v.fromLinux(head)
+	if v.linux && v.Flags&linuxCompressed != 0 {
+		return errors.New("archives of Linux dump -z, -j and -y are not supported")
+	}
+	return nil
+}
+
+// withoutPath drops the operation and the path, which messages give in their own way.
+func withoutPath(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	return err
+}
