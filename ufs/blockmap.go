@@ -14,6 +14,9 @@ type Run struct {
 	Extent
 }
 
+// Span is a stretch of a file that has data. Offset is a multiple of 512.
+type Span struct{ Offset, Length int64 }
+
 // Indirect is a block of pointers. Those of level 1 point to data, the others to the level below.
 type Indirect struct {
 	Level   int   // 1 to 3

@@ -15,7 +15,7 @@ const MaxBlockKiB = 1000
 var allPresent = bytes.Repeat([]byte{1}, MaxSlots)
 
 // Span is a stretch of a file that has data. Offset is a multiple of 512.
-type Span struct{ Offset, Length int64 }
+type Span = ufs.Span
 
 // Writer writes one archive: Maps, then for each directory and then each other
 // inode, by rising number, Begin, Data, Attrs and End; then Close. After an
