@@ -22,15 +22,6 @@ func (b Bitmap) Has(ino Ino) bool {
 	return ino != 0 && int((ino-1)/8) < len(b) && b[(ino-1)/8]&(1<<((ino-1)%8)) != 0
 }
 
-// Count is the number of inodes in b.
-func (b Bitmap) Count() int64 {
-	var n int64
-	for _, c := range b {
-		n += int64(bits.OnesCount8(c))
-	}
-	return n
-}
-
 // All yields the inodes of b in rising order.
 func (b Bitmap) All() iter.Seq[Ino] {
 	return func(yield func(Ino) bool) {
