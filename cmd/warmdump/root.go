@@ -31,6 +31,7 @@ Run under the name dump or rdump, it is "warmdump dump".`,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
+		newRestoreCommand(),
 	// commands
 	)
 	return root

@@ -66,8 +66,7 @@ func (r *Reader) DirFormat() ufs.DirFormat {
 
 // Next returns the next file, skipping what is unread of the last, or nil at the end.
 func (r *Reader) Next() *File {
-	for range r.Data() {
-	}
+	r.Skip()
 	for r.have {
 		switch r.h.Kind {
 		case KindEnd:

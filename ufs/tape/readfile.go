@@ -86,6 +86,13 @@ func (r *Reader) Data() iter.Seq2[int64, []byte] {
 	}
 }
 
+// Skip passes over what is left of Data.
+func (r *Reader) Skip() {
+	for r.file.open {
+		r.nextPiece()
+	}
+}
+
 // Buffer returns what holds the piece that Data has just yielded, for a caller
 // that needs it for longer.
 func (r *Reader) Buffer() *Buffer { return r.in.buffer }

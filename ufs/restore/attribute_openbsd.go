@@ -1,0 +1,9 @@
+package restore
+
+import (
+	"errors"
+
+	"warmdump/ufs/tape"
+)
+
+func setAttribute(int, tape.Attribute) error { return errors.ErrUnsupported }

@@ -1,0 +1,129 @@
+package restore
+
+import (
+	"context"
+	"iter"
+
+	"warmdump/ufs"
+	"warmdump/ufs/tape"
+)
+
+// maxFaultLines is how many faults of one archive are logged.
+const maxFaultLines = 20
+
+// start reads an archive's maps.
+func (c *chain) start(ctx context.Context, a *archive) {
+	faults := 0
+	a.reader = tape.NewReader(ctx, a.volumes, func(err error) {
+		if faults++; faults <= maxFaultLines {
+			c.note("%v", err)
+		} else if faults == maxFaultLines+1 {
+			c.note("%s: has more faults than these", a.name())
+		}
+		c.countProblem()
+	})
+}
+
+func (a *archive) advance() *tape.File {
+	if a.next = a.reader.Next(); a.next != nil {
+		a.inodes++
+	}
+	return a.next
+}
+
+// current reports whether archive i's copy of an inode is the final one: no
+// newer dump has taken the inode, or found it free.
+func (c *chain) current(i int, ino ufs.Ino) bool {
+	for _, newer := range c.archives[:i] {
+		if r := newer.reader; r.Dumped.Has(ino) || r.InUse != nil && !r.InUse.Has(ino) {
+			return false
+		}
+	}
+	return true
+}
+
+// readTree reads every archive up to its first file, and returns the selected part of the final tree.
+func (c *chain) readTree(ctx context.Context, paths []string) *tree {
+	t := newTree()
+	for i, a := range c.archives {
+		c.start(ctx, a)
+		for f := a.advance(); f != nil && f.Mode.Type() == ufs.TypeDir; f = a.advance() {
+			if t.byIno[f.Ino] != nil || !c.current(i, f.Ino) {
+				continue
+			}
+			d := &directory{file: f}
+			for _, data := range a.reader.Data() {
+				d.parse(a.reader.DirFormat(), data)
+			}
+			t.byIno[f.Ino] = d
+		}
+	}
+	if ctx.Err() == nil {
+		t.arrange(paths, c.report)
+	}
+	return t
+}
+
+// found is the final copy of a file of the tree. Its contents are next in reader.
+type found struct {
+	*tape.File
+	reader *tape.Reader
+	links  []link
+	index  int // of links[0] in tree.links
+}
+
+// files reads the rest of the archives, and reports the names that they leave without a whole file.
+func (c *chain) files(ctx context.Context, t *tree) iter.Seq[found] {
+	return func(yield func(found) bool) {
+		seen := make([]bool, len(t.links))
+		for i, a := range c.archives {
+			for f := a.next; f != nil; f = a.advance() {
+				index, links := t.linksOf(f.Ino)
+				if len(links) == 0 || seen[index] || f.Mode.Type() == ufs.TypeDir || !c.current(i, f.Ino) {
+					continue
+				}
+				for j := range links {
+					seen[index+j] = true
+				}
+				if !yield(found{f, a.reader, links, index}) {
+					return
+				}
+				if a.reader.Skip(); f.Loss != nil && ctx.Err() == nil {
+					for _, l := range links {
+						c.problem("%s: %v", l.place(), f.Loss)
+					}
+				}
+			}
+		}
+		for i, l := range t.links {
+			if !seen[i] && ctx.Err() == nil {
+				c.reportAbsent(l)
+			}
+		}
+	}
+}
+
+func (c *chain) reportAbsent(l link) {
+	inUse := c.archives[0].reader.InUse.Has(l.ino)
+	isDir := l.dir.entries[l.entry].kind == ufs.TypeDir.EntryType()
+	switch {
+	case c.promised(l.ino):
+		c.problem("%s: is lost: inode %d is missing from the archive", l.place(), l.ino)
+	case inUse && !c.complete():
+		c.tallyNote("not in the archives given", l.place())
+	case inUse || isDir: // dump takes a nodump directory out of the map
+		c.tallyNote("left out of the dump, as by the nodump flag", l.place())
+	default:
+		c.problem("%s: is lost: it names inode %d, which was free", l.place(), l.ino)
+	}
+}
+
+// promised reports whether the maps say, or may have said, that the chain has an inode's final copy.
+func (c *chain) promised(ino ufs.Ino) bool {
+	for i, a := range c.archives {
+		if a.reader.Dumped == nil || a.reader.Dumped.Has(ino) && c.current(i, ino) {
+			return true
+		}
+	}
+	return false
+}
