@@ -1,0 +1,276 @@
+package diskcache
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"warmdump/index"
+)
+
+var (
+	errGone = errors.New("the volume's files were purged or replaced")
+	errCut  = errors.New("the volume's cache file was cut short")
+)
+
+// cacheFile is a volume's open cache file, with its index.
+type cacheFile struct {
+	identity
+	dir   *Dir
+	id    string
+	data  *os.File
+	index *index.Index
+	tally *tally
+
+	readOnly  bool // damage is reported, not mended
+	overdrawn bool // the directory is being cut down, and the index may grow meanwhile
+}
+
+// openFile opens a volume that exists. It needs the directory's lock.
+func (d *Dir) openFile(id string, flags int, t *tally) (*cacheFile, error) {
+	data, err := d.open(filePrefix+id+dataSuffix, flags)
+	if errors.Is(err, errPlanted) {
+		return nil, errUnreadable
+	} else if err != nil {
+		return nil, err
+	}
+	c := &cacheFile{dir: d, id: id, data: data, tally: t, readOnly: flags == os.O_RDONLY}
+	if c.identity, err = readIdentity(data, id); err == nil && !c.readOnly {
+		err = c.ensureIndex()
+	}
+	if err != nil {
+		return nil, errors.Join(err, data.Close())
+	}
+	c.index = index.New(indexFile{c, indexSuffix}, c.epoch)
+	return c, nil
+}
+
+func (c *cacheFile) ensureIndex() error {
+	file, err := c.dir.open(c.fileName(indexSuffix), os.O_RDWR)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errPlanted) {
+		c.tally.damage("its index was missing")
+		file, err = c.dir.create(c.fileName(indexSuffix))
+	}
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// visit opens a volume that exists, for the length of some work.
+func (d *Dir) visit(id string, flags int, t *tally, work func(*cacheFile) error) error {
+	c, err := try(&d.disk, stepOpen, func() (c *cacheFile, err error) {
+		err = d.locked(func() error {
+			c, err = d.openFile(id, flags, t)
+			return err
+		})
+		return c, err
+	})
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	if err := work(c); err != nil || t.counters() == (Counters{}) || c.readOnly {
+		return err
+	}
+	return c.editStatus(func(s *status) { s.Counters.add(t.counters(), 1) })
+}
+
+// createFile gives a volume new, empty files. It needs the directory's lock.
+func (d *Dir) createFile(name string, t *tally) (*cacheFile, error) {
+	id := VolumeID(name)
+	if err := d.removeVolume(id); err != nil {
+		return nil, err
+	}
+	if u, err := d.measure(); err != nil {
+		return nil, err
+	} else if u.free() < emptyVolume {
+		return nil, u.shortage()
+	}
+	if err := d.writeFile(filePrefix+id+indexSuffix, ""); err != nil {
+		return nil, err
+	}
+	data, err := d.create(filePrefix + id + dataSuffix)
+	if err != nil {
+		return nil, err
+	}
+	defer data.Close()
+	fresh := identity{rand.Uint64(), name[:min(len(name), maxName)]}
+	if err := cmp.Or(data.Truncate(headerSize), identitySlot.write(data, fresh.encode())); err != nil {
+		return nil, err
+	}
+	return d.openFile(id, os.O_RDWR, t)
+}
+
+func (c *cacheFile) fileName(suffix string) string { return filePrefix + c.id + suffix }
+
+func (c *cacheFile) close() { c.dir.close(c.data) }
+
+// linkedSize returns a file's length, or errGone if it has been removed.
+func linkedSize(file *os.File) (int64, error) {
+	var st unix.Stat_t
+	if err := control(file, func(fd int) error { return unix.Fstat(fd, &st) }); err != nil {
+		return 0, err
+	}
+	if st.Nlink == 0 {
+		return 0, errGone
+	}
+	return st.Size, nil
+}
+
+func (c *cacheFile) size() (int64, error) {
+	return try(&c.dir.disk, stepList, func() (int64, error) { return linkedSize(c.data) })
+}
+
+// reaches checks that the file is still ours, and still that long.
+func (c *cacheFile) reaches(end int64) error {
+	size, err := linkedSize(c.data)
+	if err == nil && size < end {
+		return errCut
+	}
+	return err
+}
+
+// lock sets the cache file's flock, and gives errBusy if it has to wait too long.
+func (c *cacheFile) lock(how int, wait time.Duration) error {
+	return c.dir.do(stepLock, func() error { return flock(c.data, how, wait) })
+}
+
+// alone runs work while nobody else can write records, or gives errBusy.
+func (c *cacheFile) alone(wait time.Duration, work func() error) error {
+	if err := c.lock(unix.LOCK_EX, wait); err != nil {
+		return err
+	}
+	c.index.Forget()
+	return cmp.Or(work(), c.lock(unix.LOCK_UN, 0))
+}
+
+// writeAt never lengthens the file, and notices a purge before it returns.
+func (c *cacheFile) writeAt(records []byte, offset int64) error {
+	c.tally.add(Counters{WrittenBytes: int64(len(records))})
+	return c.dir.do(stepWrite, func() error {
+		end := offset + int64(len(records))
+		if err := c.reaches(end); err != nil {
+			return err
+		}
+		if _, err := c.data.WriteAt(records, offset); err != nil {
+			return err
+		}
+		return c.reaches(end)
+	})
+}
+
+// readAt gives fewer bytes at the end of the file, and no error.
+func (c *cacheFile) readAt(into []byte, offset int64, keepPages bool) ([]byte, error) {
+	return try(&c.dir.disk, stepRead, func() ([]byte, error) {
+		n, err := c.data.ReadAt(into, offset)
+		if errors.Is(err, io.EOF) {
+			err = c.reaches(0)
+		}
+		if !keepPages {
+			c.dropPages(extent{offset, offset + int64(n)})
+		}
+		return into[:n], err
+	})
+}
+
+// sync makes what was written durable, and takes it out of the page cache.
+func (c *cacheFile) sync(written extent) error {
+	return c.dir.do(stepSync, func() error {
+		defer c.dropPages(written)
+		return c.data.Sync()
+	})
+}
+
+func (c *cacheFile) dropPages(e extent) {
+	if e.size() > 0 {
+		_ = control(c.data, func(fd int) error { return dropPages(fd, e.from, e.size()) }) // only advice
+	}
+}
+
+// header runs work on the slots, under the directory's lock.
+func (c *cacheFile) header(work func() error) error {
+	return c.dir.do(stepHeader, func() error {
+		return c.dir.locked(func() error {
+			if err := c.reaches(headerSize); err != nil {
+				return err
+			}
+			return work()
+		})
+	})
+}
+
+// indexFile is the index.File of a cache file's index, or of its replacement.
+type indexFile struct {
+	*cacheFile
+	suffix string
+}
+
+func (f indexFile) open(flags int) (*os.File, error) {
+	file, err := f.dir.open(f.fileName(f.suffix), flags)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errGone
+	} else if err != nil {
+		return nil, err
+	}
+	if err := f.reaches(0); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// Use starts a damaged index afresh. The records that it named become dead space.
+func (f indexFile) Use(write bool, fn func(*os.File) error) error {
+	err := f.use(write, fn)
+	if !errors.Is(err, index.ErrDamaged) || f.readOnly {
+		return err
+	}
+	if err := f.use(true, func(file *os.File) error { return file.Truncate(0) }); err != nil {
+		return err
+	}
+	f.tally.damage("its index was damaged or in an unknown format")
+	return f.use(write, fn)
+}
+
+func (f indexFile) use(write bool, fn func(*os.File) error) error {
+	s, flags, how := stepIndexRead, os.O_RDONLY, unix.LOCK_SH
+	if write {
+		s, flags, how = stepIndexCommit, os.O_RDWR, unix.LOCK_EX
+	}
+	return f.dir.do(s, func() error {
+		file, err := f.open(flags)
+		if err != nil {
+			return err
+		}
+		return f.dir.holding(file, how, fn)
+	})
+}
+
+func (f indexFile) Grow(bytes int64) error {
+	return f.dir.do(stepGrow, func() error {
+		file, err := f.open(os.O_RDWR)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = f.dir.grow(file, func(u usage, size int64) (int64, error) {
+			by := max(bytes, size/16)
+			if !f.overdrawn {
+				by = min(by, u.free())
+			}
+			if by < blockSize {
+				return 0, index.ErrFull
+			}
+			return by &^ (blockSize - 1), nil
+		})
+		return err
+	})
+}
+
+func (f indexFile) Skipped() { f.tally.damage("part of its index was damaged") }

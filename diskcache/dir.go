@@ -1,0 +1,205 @@
+package diskcache
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The files of a cache directory. A volume's are filePrefix, its id and a suffix.
+const (
+	filePrefix     = "warmdump-"
+	dataSuffix     = ".cache"
+	indexSuffix    = ".index"
+	newIndexSuffix = ".index.new"
+	budgetFile     = "warmdump.budget"
+	tagFile        = "CACHEDIR.TAG"
+	tagText        = "Signature: 8a477f597d28d172789f06886806bc55\n# This is warmdump's cache. Backups can leave it out: see https://bford.info/cachedir/\n"
+)
+
+var volumeFile = regexp.MustCompile(`^warmdump-([0-9a-f]{16})\.(cache|index|index\.new)$`)
+
+// ErrNoCache is OpenExisting's answer when there is no cache in the place.
+var ErrNoCache = errors.New("no cache")
+
+// Options configure a Dir.
+type Options struct {
+	Budget int64        // in bytes; 0 means the one remembered, or else DefaultBudget
+	Warn   func(string) // gets at most one line for each Volume, from any goroutine
+
+	// For tests.
+	patience time.Duration
+	before   func(step) error
+	now      func() time.Time
+	space    func(fd int) (total, free int64, err error)
+}
+
+// Dir is an open cache directory. It is safe for concurrent use.
+type Dir struct {
+	disk
+	options Options
+}
+
+// DefaultDir returns the cache directory for this user, who may have none: "".
+func DefaultDir() string {
+	if os.Geteuid() == 0 {
+		return "/var/cache/warmdump"
+	}
+	base, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(base, "warmdump")
+}
+
+// OpenDir opens a cache directory, making it if need be, and cuts it down to its budget.
+func OpenDir(path string, o Options) (*Dir, error) {
+	d := newDir(path, o)
+	err := d.do(stepOpen, func() error { return os.MkdirAll(path, 0o700) })
+	if err == nil {
+		err = d.openRoot()
+	}
+	if err == nil {
+		err = d.do(stepOpen, func() error { return d.locked(d.claim) })
+	}
+	if err == nil {
+		err = d.applyBudget()
+	}
+	return d.opened(err)
+}
+
+// OpenExisting is OpenDir for administration. It changes nothing unless it is
+// given a budget, and returns ErrNoCache rather than make a cache.
+func OpenExisting(path string, o Options) (*Dir, error) {
+	d := newDir(path, o)
+	err := d.openRoot()
+	if err == nil {
+		var names []string
+		if names, err = try(&d.disk, stepList, d.names); err == nil && !slices.ContainsFunc(names, ours) {
+			err = ErrNoCache
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = ErrNoCache
+	}
+	if err == nil && o.Budget != 0 {
+		err = d.applyBudget()
+	}
+	return d.opened(err)
+}
+
+func newDir(path string, o Options) *Dir {
+	if o.Warn == nil {
+		o.Warn = func(string) {}
+	}
+	if o.patience == 0 {
+		o.patience = defaultPatience
+	}
+	if o.now == nil {
+		o.now = time.Now
+	}
+	if o.space == nil {
+		o.space = FileSystemSpace
+	}
+	return &Dir{disk: disk{path: path, patience: o.patience, before: o.before}, options: o}
+}
+
+func (d *Dir) opened(err error) (*Dir, error) {
+	if err != nil {
+		d.Close()
+		return nil, d.describe(err)
+	}
+	return d, nil
+}
+
+func (d *Dir) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cache directory %s: %w", d.path, bare(err))
+}
+
+// Close comes after closing the volumes.
+func (d *Dir) Close() {
+	if d.root != nil {
+		d.close(d.root)
+	}
+}
+
+// openRoot opens the directory, through which all its files are reached from then on.
+func (d *Dir) openRoot() (err error) {
+	d.root, err = try(&d.disk, stepOpen, func() (*os.File, error) {
+		root, err := os.OpenFile(d.path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return nil, err
+		}
+		var st unix.Stat_t
+		switch err = control(root, func(fd int) error { return unix.Fstat(fd, &st) }); {
+		case err != nil:
+		case int(st.Uid) != os.Geteuid():
+			err = errors.New("another user owns it")
+		case st.Mode&0o022 != 0:
+			err = errors.New("other users can write to it")
+		}
+		return root, err
+	})
+	return err
+}
+
+// claim makes the directory private and marks it for backups to skip, unless it
+// holds things that are not the cache's.
+func (d *Dir) claim() error {
+	names, err := d.names()
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return !ours(name) && name != tagFile && name != "lost+found" }) {
+		return nil
+	}
+	st, err := d.stat(".")
+	if err == nil && st.Mode&0o777 != 0o700 {
+		err = d.root.Chmod(0o700)
+	}
+	if err != nil {
+		return err
+	}
+	_ = control(d.root, setNoDump) // not every file system has the flag
+	if st, err := d.stat(tagFile); err == nil && st.Size > 0 && st.Mode&unix.S_IFMT == unix.S_IFREG {
+		return nil
+	}
+	return d.writeFile(tagFile, tagText)
+}
+
+func ours(name string) bool { return name == budgetFile || volumeFile.MatchString(name) }
+
+// VolumeID returns the id under which a volume's files are kept.
+func VolumeID(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// removeVolume needs the directory's lock. The cache file goes first: while that
+// is linked, whoever has it open knows that the index is still its own.
+func (d *Dir) removeVolume(id string) error {
+	for _, suffix := range []string{dataSuffix, indexSuffix, newIndexSuffix} {
+		if err := d.remove(filePrefix + id + suffix); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Dir) discard(id string) error {
+	return d.do(stepRemove, func() error { return d.locked(func() error { return d.removeVolume(id) }) })
+}
+
+// today is the clock of Entry.Used.
+func (d *Dir) today() uint16 { return uint16(d.options.now().Unix() / (24 * 60 * 60)) }

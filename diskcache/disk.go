@@ -1,0 +1,265 @@
+package diskcache
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const defaultPatience = 8 * time.Second
+
+var (
+	errStalled = errors.New("its disk does not answer")
+	errLocked  = errors.New("another process keeps it locked")
+	errBusy    = errors.New("another process is writing to it")
+	errPlanted = errors.New("not a private regular file")
+)
+
+// step names a piece of work on the disk.
+type step string
+
+const (
+	stepOpen        step = "open"
+	stepRead        step = "read"
+	stepWrite       step = "write"
+	stepSync        step = "sync"
+	stepHeader      step = "header"
+	stepList        step = "list"
+	stepLock        step = "lock"
+	stepGrow        step = "grow"
+	stepCut         step = "cut"
+	stepRemove      step = "remove"
+	stepIndexRead   step = "index read"
+	stepIndexCommit step = "index commit"
+	stepClose       step = "close"
+)
+
+// disk is the way to the directory's files. Its other methods, and every system
+// call, are made from within do or try.
+type disk struct {
+	path     string
+	root     *os.File
+	patience time.Duration
+	before   func(step) error      // tests put faults in here
+	givenUp  atomic.Pointer[error] // set by a stall: no more work is begun
+}
+
+// try does work in a goroutine, and abandons it and the disk if it stalls.
+// After an error, work may still be using whatever it was given.
+func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
+	if cause := d.givenUp.Load(); cause != nil {
+		return none, *cause
+	}
+	type outcome struct {
+		value T
+		err   error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		var o outcome
+		if d.before != nil {
+			o.err = d.before(s)
+		}
+		if o.err == nil {
+			o.value, o.err = work()
+		}
+		done <- o
+	}()
+	// Ticks are counted, not time, so that being suspended does not look like a stall.
+	const ticksOfPatience = 8
+	ticks := ticksOfPatience
+	if s == stepSync || s == stepIndexCommit {
+		ticks *= 2
+	}
+	ticker := time.NewTicker(d.patience / ticksOfPatience)
+	defer ticker.Stop()
+	for ; ticks > 0 && d.givenUp.Load() == nil; ticks-- {
+		select {
+		case o := <-done:
+			if errors.Is(o.err, errLocked) {
+				d.givenUp.CompareAndSwap(nil, &errLocked)
+			}
+			return o.value, o.err
+		case <-ticker.C:
+		}
+	}
+	d.givenUp.CompareAndSwap(nil, &errStalled)
+	return none, *d.givenUp.Load()
+}
+
+func (d *disk) do(s step, work func() error) error {
+	_, err := try(d, s, func() (struct{}, error) { return struct{}{}, work() })
+	return err
+}
+
+// close does not wait for a disk that has stalled.
+func (d *disk) close(file *os.File) {
+	if d.do(stepClose, file.Close) != nil {
+		go file.Close()
+	}
+}
+
+// control calls fn with a descriptor that cannot be closed and reused meanwhile.
+func control(file *os.File, fn func(fd int) error) error {
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if closed := conn.Control(func(fd uintptr) {
+		for err = fn(int(fd)); errors.Is(err, unix.EINTR); {
+			err = fn(int(fd))
+		}
+	}); closed != nil {
+		return closed
+	}
+	return err
+}
+
+// flock returns errBusy if the lock cannot be had in time.
+func flock(file *os.File, how int, wait time.Duration) error {
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 4*time.Millisecond) {
+		err := control(file, func(fd int) error { return unix.Flock(fd, how|unix.LOCK_NB) })
+		if !errors.Is(err, unix.EWOULDBLOCK) {
+			return err
+		}
+		if wait -= pause; wait < 0 {
+			return errBusy
+		}
+		time.Sleep(pause)
+	}
+}
+
+// holding runs work under one of the brief locks, and closes the file.
+func (d *disk) holding(file *os.File, how int, work func(*os.File) error) error {
+	defer file.Close()
+	if err := flock(file, how, d.patience*3/4); errors.Is(err, errBusy) {
+		return errLocked
+	} else if err != nil {
+		return err
+	}
+	// Closing is not enough: a mapping that a panic left behind would keep the lock.
+	defer func() { _ = flock(file, unix.LOCK_UN, 0) }()
+	return work(file)
+}
+
+// locked runs work under the directory's lock.
+func (d *disk) locked(work func() error) error {
+	dir, err := d.openAt(".", os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	return d.holding(dir, unix.LOCK_EX, func(*os.File) error { return work() })
+}
+
+func (d *disk) openAt(name string, flags int) (file *os.File, _ error) {
+	path := filepath.Join(d.path, name)
+	err := control(d.root, func(dir int) error {
+		fd, err := unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0o600)
+		if err == nil {
+			file = os.NewFile(uintptr(fd), path)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return file, nil
+}
+
+// open opens one of our files, and gives errPlanted for a link or anything else
+// in its place. Nobody else can write to the directory, so it cannot change between
+// the look and the opening.
+func (d *disk) open(name string, flags int) (*os.File, error) {
+	st, err := d.stat(name)
+	if err != nil {
+		return nil, err
+	}
+	if st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink > 1 || int(st.Uid) != os.Geteuid() {
+		return nil, errPlanted
+	}
+	file, err := d.openAt(name, flags)
+	if err == nil && st.Mode&0o777 != 0o600 && flags != os.O_RDONLY {
+		return private(file)
+	}
+	return file, err
+}
+
+// create makes an empty file, in place of whatever had the name.
+func (d *disk) create(name string) (*os.File, error) {
+	if err := d.remove(name); err != nil {
+		return nil, err
+	}
+	file, err := d.openAt(name, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return nil, err
+	}
+	return private(file)
+}
+
+func private(file *os.File) (*os.File, error) {
+	if err := file.Chmod(0o600); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func (d *disk) writeFile(name, text string) error {
+	file, err := d.create(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.WriteString(text)
+	return err
+}
+
+// remove unlinks a file and empties it, so that its data and space are gone even
+// if another process has it open.
+func (d *disk) remove(name string) error {
+	file, unopened := d.open(name, os.O_RDWR)
+	if errors.Is(unopened, fs.ErrNotExist) {
+		return nil
+	} else if unopened == nil {
+		defer file.Close()
+	}
+	if err := control(d.root, func(dir int) error { return unix.Unlinkat(dir, name, 0) }); err != nil {
+		return &fs.PathError{Op: "remove", Path: filepath.Join(d.path, name), Err: err}
+	}
+	if unopened != nil {
+		return nil
+	}
+	return file.Truncate(0)
+}
+
+func (d *disk) rename(from, to string) error {
+	return control(d.root, func(dir int) error { return unix.Renameat(dir, from, dir, to) })
+}
+
+func (d *disk) stat(name string) (st unix.Stat_t, err error) {
+	err = control(d.root, func(dir int) error { return unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW) })
+	return st, err
+}
+
+func (d *disk) names() ([]string, error) {
+	dir, err := d.openAt(".", os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Readdirnames(0)
+}
+
+// bare strips the path from an error, for messages that name it themselves.
+func bare(err error) error {
+	var errno syscall.Errno
+	if errors.As(err, &errno) {
+		return errno
+	}
+	return err
+}

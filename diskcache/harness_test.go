@@ -1,0 +1,311 @@
+package diskcache
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	KiB = 1 << 10
+	MiB = 1 << 20
+)
+
+func TestMain(m *testing.M) {
+	FileSystemSpace = func(int) (int64, int64, error) { return 1 << 50, 1 << 49, nil }
+	if job := os.Getenv(childVariable); job != "" {
+		runChild(job)
+	}
+	os.Exit(m.Run())
+}
+
+// noise is the incompressible stuff that pieces are cut from.
+var noise = sync.OnceValue(func() []byte {
+	out := make([]byte, 2*MaxItem)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(out)
+	return out
+})
+
+// piece is one part of a made-up volume. Its bytes follow from its fields.
+type piece struct {
+	key            Key
+	version, stamp uint64
+	class          Class
+	length         int
+	text           bool   // compressible
+	edit           uint64 // changes the bytes under the same version
+}
+
+func (p piece) data() []byte {
+	seed := rand.NewPCG(p.key.Object<<20^p.key.Part, p.version<<8^p.edit).Uint64()
+	if p.text {
+		return bytes.Repeat(binary.BigEndian.AppendUint64([]byte("some text "), seed), p.length/18+1)[:p.length]
+	}
+	return noise()[seed%MaxItem:][:p.length]
+}
+
+// files returns count objects, numbered from first, each of parts pieces.
+func files(first uint64, count, parts, length int, class Class) (pieces []piece) {
+	for object := range uint64(count) {
+		for part := range uint64(parts) {
+			pieces = append(pieces, piece{key: Key{Object: first + object, Part: part}, version: 1, class: class, length: length})
+		}
+	}
+	return pieces
+}
+
+// mixed returns a volume of about so many bytes, with pieces of every class.
+func mixed(r *rand.Rand, total, largePiece int) (pieces []piece) {
+	for object := uint64(2); total > 0; object++ {
+		var file []piece
+		switch n := r.IntN(20); {
+		case n < 3:
+			file = files(object, 1, 1, 512, Metadata)
+			file[0].text = true
+		case n < 19:
+			file = files(object, 1, 1, 1+r.IntN(largePiece/8), Small)
+			file[0].text = n < 6
+		default:
+			file = files(object, 1, 2+r.IntN(8), largePiece, Large)
+		}
+		pieces, total = append(pieces, file...), total-int(size(file))
+	}
+	return pieces
+}
+
+func size(pieces []piece) (total int64) {
+	for _, p := range pieces {
+		total += int64(p.length)
+	}
+	return total
+}
+
+func aliveIn(pieces []piece) aliveFunc {
+	versions := map[uint64]uint64{}
+	for _, p := range pieces {
+		versions[p.key.Object] = p.version
+	}
+	return func(object, version uint64) bool { return versions[object] == version }
+}
+
+// reporter is the part of testing.TB that a child process can supply too.
+type reporter interface {
+	Errorf(format string, args ...any)
+}
+
+// pass reads pieces as a dump does: from the cache if it can, else storing them.
+// It returns the bytes that hit, by class, and reports any that were wrong.
+func pass(t reporter, v *Volume, pieces []piece) (hits [3]int64) {
+	for len(pieces) > 0 {
+		count := 0
+		for bytes := 0; count < len(pieces) && bytes < MiB/2 && count < 2000; count++ {
+			bytes += pieces[count].length
+		}
+		batch := pieces[:count]
+		pieces = pieces[count:]
+		entries := lookup(v, batch)
+		reads := make([]Read, count)
+		for i, p := range batch {
+			if e := entries[i]; e.Version == p.version && e.Stamp == p.stamp {
+				reads[i] = Read{Entry: e, Into: make([]byte, p.length)}
+			}
+		}
+		v.Read(reads)
+		var items []Item
+		for i, p := range batch {
+			if !reads[i].OK {
+				items = append(items, p.item(entries[i]))
+			} else if hits[p.class] += int64(p.length); !bytes.Equal(reads[i].Into, p.data()) {
+				t.Errorf("wrong bytes served for %+v", p)
+			}
+		}
+		v.Store(items)
+	}
+	return hits
+}
+
+func (p piece) item(old Entry) Item {
+	return Item{Key: p.key, Version: p.version, Stamp: p.stamp, Class: p.class, Data: p.data(), Old: old}
+}
+
+func lookup(v *Volume, pieces []piece) []Entry {
+	keys, entries := make([]Key, len(pieces)), make([]Entry, len(pieces))
+	for i, p := range pieces {
+		keys[i] = p.key
+	}
+	v.Lookup(keys, entries)
+	return entries
+}
+
+// store stores pieces whether or not the cache has them, as --refresh does.
+func store(v *Volume, pieces []piece) {
+	var items []Item
+	for i, old := range lookup(v, pieces) {
+		items = append(items, pieces[i].item(old))
+	}
+	v.Store(items)
+}
+
+func total(hits [3]int64) int64 { return hits[Metadata] + hits[Small] + hits[Large] }
+
+// rig is a cache directory that is opened anew for each run.
+type rig struct {
+	*testing.T
+	path    string
+	options Options
+
+	mu    sync.Mutex
+	lines []string
+	days  int
+}
+
+func newRig(t *testing.T, budget int64) *rig {
+	r := &rig{T: t, path: filepath.Join(t.TempDir(), "cache")}
+	r.options = Options{Budget: budget, patience: 2 * time.Minute, now: r.now, Warn: func(line string) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.lines = append(r.lines, line)
+	}}
+	return r
+}
+
+func (r *rig) now() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return time.Date(2026, 1, 1+r.days, 3, 0, 0, 0, time.UTC)
+}
+
+func (r *rig) wait(days int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.days += days
+}
+
+// warnings returns the lines since the last call.
+func (r *rig) warnings() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	lines := r.lines
+	r.lines = nil
+	return lines
+}
+
+func (r *rig) wantWarnings(count int) {
+	r.Helper()
+	if lines := r.warnings(); len(lines) != count {
+		r.Errorf("want %d warnings, got %q", count, lines)
+	}
+}
+
+func (r *rig) open() *Dir {
+	r.Helper()
+	d, err := OpenDir(r.path, r.options)
+	r.check(err)
+	r.Cleanup(d.Close)
+	return d
+}
+
+func (r *rig) check(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+// run is one whole dump.
+func (r *rig) run(name string, pieces []piece) ([3]int64, Counters) {
+	r.Helper()
+	d := r.open()
+	defer d.Close()
+	v := d.Volume(name)
+	v.SetAlive(aliveIn(pieces))
+	hits := pass(r, v, pieces)
+	v.Close()
+	return hits, v.Counters()
+}
+
+func (r *rig) wantHits(name string, pieces []piece, want int64) {
+	r.Helper()
+	if hits, _ := r.run(name, pieces); total(hits) != want {
+		r.Errorf("%d bytes hit, want %d of %d", total(hits), want, size(pieces))
+	}
+}
+
+func (r *rig) wantSound() {
+	r.Helper()
+	d := r.open()
+	defer d.Close()
+	list, err := d.List()
+	r.check(err)
+	for _, info := range list.Volumes {
+		if verdict, err := d.Verify(info.ID, nil); err != nil || verdict.Bad() {
+			r.Errorf("verifying %s: %+v, %v", info.Name, verdict, err)
+		}
+	}
+}
+
+func (r *rig) file(name, suffix string) string {
+	return filepath.Join(r.path, filePrefix+VolumeID(name)+suffix)
+}
+
+func (r *rig) read(path string) []byte {
+	r.Helper()
+	data, err := os.ReadFile(path)
+	r.check(err)
+	return data
+}
+
+func (r *rig) write(path string, data []byte) {
+	r.Helper()
+	r.check(os.WriteFile(path, data, 0o600))
+}
+
+func (r *rig) sizeOf(path string) int64 {
+	r.Helper()
+	info, err := os.Stat(path)
+	r.check(err)
+	return info.Size()
+}
+
+// du measures the directory as the greater of its apparent and allocated sizes.
+// The files are measured until they hold still, so that the sum is of one moment.
+func du(path string) (sum int64) {
+	measure := func() (sizes []int64) {
+		names, _ := filepath.Glob(filepath.Join(path, "*"))
+		for _, name := range append(names, path) {
+			if info, err := os.Lstat(name); err == nil {
+				sizes = append(sizes, max(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*512))
+			}
+		}
+		return sizes
+	}
+	sizes := measure()
+	for again := measure(); !slices.Equal(sizes, again); {
+		sizes, again = again, measure()
+	}
+	for _, size := range sizes {
+		sum += size
+	}
+	return sum
+}
+
+// watchBudget checks the directory's size before every step that may follow growth.
+func (r *rig) watchBudget() {
+	r.options.before = func(s step) error {
+		if s == stepWrite || s == stepIndexCommit || s == stepClose {
+			if used := du(r.path); used > r.options.Budget {
+				r.Errorf("the directory holds %d bytes, over its budget of %d", used, r.options.Budget)
+			}
+		}
+		return nil
+	}
+}
+
+func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 1)) }

@@ -1,0 +1,5 @@
+package diskcache
+
+const childVariable = "DISKCACHE_TEST_CHILD"
+
+func runChild(string) {}

@@ -1,0 +1,271 @@
+package diskcache
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"warmdump/index"
+)
+
+// A commit begins in the background once a batch is this large or this old. If a
+// batch reaches twice the size before the one ahead is done, Store waits.
+const (
+	batchEntries = 8 << 10
+	batchBytes   = 32 << 20
+	// Between these, the age is a tenth of the run so far, which is all that a kill loses.
+	minBatchAge = 50 * time.Millisecond
+	maxBatchAge = 3 * time.Second
+)
+
+// session is a Volume's work on one cache file, until a Reset, a fault or Close.
+// Its mutexes are taken in the order in which they appear.
+type session struct {
+	*cacheFile
+	volume    *Volume
+	began     time.Time
+	bytesRead atomic.Int64
+
+	writing sync.Mutex
+	filling bool   // the cache file's flock is held, shared
+	region  extent // reserved and not yet written
+	gate    gate
+
+	committing sync.Mutex
+	dirSynced  bool
+
+	mu      sync.Mutex
+	pending batch
+	flying  map[Key]index.Change // being committed
+	timer   *time.Timer          // set while a commit is due
+	taken   sync.Cond            // pending has been emptied
+	stopped bool
+}
+
+// batch is changes that the index has yet to hear of.
+type batch struct {
+	changes map[Key]index.Change
+	bytes   int64
+	written extent // covers what must be synced first
+}
+
+func (b *batch) reaches(times int) bool {
+	return len(b.changes) >= times*batchEntries || b.bytes >= int64(times)*batchBytes
+}
+
+func (b *batch) wrote(e extent) {
+	if b.bytes == 0 {
+		b.written = e
+	}
+	b.written = extent{min(b.written.from, e.from), max(b.written.to, e.to)}
+	b.bytes += e.size()
+}
+
+func newSession(v *Volume, c *cacheFile) *session {
+	s := &session{cacheFile: c, volume: v, began: time.Now()}
+	s.taken.L = &s.mu
+	return s
+}
+
+// queue adds changes to the batch, along with the part of the file written for them.
+func (s *session) queue(changes []index.Change, written extent) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped || len(changes) == 0 {
+		return
+	}
+	if s.pending.changes == nil {
+		s.pending.changes = map[Key]index.Change{}
+	}
+	wasDue := s.pending.reaches(1)
+	for _, change := range changes {
+		if earlier, ok := s.pending.changes[change.Key]; ok {
+			change = combine(earlier, change)
+		}
+		s.pending.changes[change.Key] = change
+	}
+	if written.size() > 0 {
+		s.pending.wrote(written)
+	}
+	if s.timer == nil {
+		s.timer = time.AfterFunc(min(max(time.Since(s.began)/10, minBatchAge), maxBatchAge), func() {
+			if err := s.commit(); err != nil {
+				s.volume.fail(s, err)
+			}
+		})
+	}
+	if !wasDue && s.pending.reaches(1) && s.timer.Stop() {
+		s.timer.Reset(0)
+	}
+}
+
+// combine returns one change that stands for two of the same key.
+func combine(earlier, later index.Change) index.Change {
+	switch {
+	case later.Op == index.Put, later.Op == index.Remove:
+		return later
+	case earlier.Op == index.Put:
+		if earlier.Entry = later.On(earlier.Entry); earlier.Length == 0 {
+			return index.Change{Entry: later.Entry, Op: index.Remove}
+		}
+		return earlier
+	case earlier.Op == index.Remove, earlier.Op == index.Drop, later.Op == index.Touch:
+		return earlier
+	}
+	return later
+}
+
+// lookup is the index as it will be once everything is committed.
+func (s *session) lookup(keys []Key, into []Entry) error {
+	type edit struct {
+		at     int
+		change index.Change
+	}
+	// The batches are read first, so that a commit cannot slip between them and the index.
+	var edits []edit
+	s.mu.Lock()
+	for _, changes := range []map[Key]index.Change{s.flying, s.pending.changes} {
+		for i := 0; i < len(keys) && len(changes) > 0; i++ {
+			if change, ok := changes[keys[i]]; ok {
+				edits = append(edits, edit{i, change})
+			}
+		}
+	}
+	s.mu.Unlock()
+	if err := s.index.Lookup(keys, into); err != nil {
+		return err
+	}
+	for _, e := range edits {
+		into[e.at] = e.change.On(into[e.at])
+	}
+	return nil
+}
+
+// Commit indexes what has been stored, and gives back space that was reserved
+// and not used. Commits also happen by themselves.
+func (v *Volume) Commit() {
+	v.with(func(s *session) error {
+		s.writing.Lock()
+		defer s.writing.Unlock()
+		return s.rest()
+	})
+}
+
+// keepUp holds the caller back if commits have fallen behind.
+func (s *session) keepUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.pending.reaches(2) {
+		s.taken.Wait()
+	}
+}
+
+// commit syncs the batch's records, and then indexes them.
+func (s *session) commit() error {
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	b := s.takeBatch()
+	if len(b.changes) == 0 {
+		return nil
+	}
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.flying = nil
+	}()
+	changes := slices.AppendSeq(make([]index.Change, 0, len(b.changes)), maps.Values(b.changes))
+	sortChanges(changes)
+	s.confirm(changes)
+	if b.bytes > 0 {
+		if err := s.sync(b.written); err != nil {
+			return err
+		}
+	}
+	if !s.dirSynced {
+		s.dirSynced = true
+		if err := s.dir.do(stepSync, s.dir.root.Sync); err != nil {
+			return err
+		}
+	}
+	err := s.index.Apply(changes)
+	if errors.Is(err, index.ErrFull) {
+		s.gate.shut(Metadata)
+		return nil // the records become dead space
+	}
+	return err
+}
+
+func sortChanges(changes []index.Change) {
+	slices.SortFunc(changes, func(a, b index.Change) int { return a.Compare(b.Key) })
+}
+
+func (s *session) takeBatch() batch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+	b := s.pending
+	s.pending, s.flying, s.timer = batch{}, b.changes, nil
+	s.taken.Broadcast()
+	return b
+}
+
+// confirm turns what the client no longer vouches for into removals.
+func (s *session) confirm(changes []index.Change) {
+	confirm := s.volume.confirm.Load()
+	if confirm == nil || *confirm == nil {
+		return
+	}
+	var (
+		asked    []*index.Change
+		keys     []Key
+		versions []uint64
+	)
+	for i := range changes {
+		if c := &changes[i]; c.Op == index.Put || c.Op == index.Restamp {
+			asked, keys, versions = append(asked, c), append(keys, c.Key), append(versions, c.Version)
+		}
+	}
+	if len(asked) == 0 {
+		return
+	}
+	keep := slices.Repeat([]bool{true}, len(asked))
+	(*confirm)(keys, versions, keep)
+	for i, c := range asked {
+		if !keep[i] {
+			c.Op = index.Remove
+		}
+	}
+}
+
+// rest commits, and lets go of the region and the flock. It needs s.writing.
+func (s *session) rest() error {
+	if err := s.commit(); err != nil || !s.filling {
+		return err
+	}
+	unused := s.region
+	s.region, s.filling = extent{}, false
+	return cmp.Or(s.dir.do(stepCut, func() error {
+		return s.dir.locked(func() error {
+			if size, err := linkedSize(s.data); err != nil || size != unused.to {
+				return err
+			}
+			return s.data.Truncate(unused.from)
+		})
+	}), s.lock(unix.LOCK_UN, 0))
+}
+
+// stop forgets what is pending, and waits for a commit that is under way.
+func (s *session) stop() {
+	s.mu.Lock()
+	s.stopped, s.pending = true, batch{}
+	s.mu.Unlock()
+	_ = s.commit() // of nothing
+}

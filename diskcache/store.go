@@ -1,0 +1,274 @@
+package diskcache
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sys/unix"
+
+	"warmdump/index"
+)
+
+const (
+	minRegion = 64 << 10
+	maxRegion = 8 << 20
+	// After a class is refused, nobody looks for room for it again for this long.
+	gateShutFor = time.Minute
+)
+
+// Item is bytes to be kept.
+type Item struct {
+	Key            Key
+	Version, Stamp uint64
+	Class          Class
+	Data           []byte // at most MaxItem bytes
+	Old            Entry  // what Lookup gave for Key
+}
+
+// Store writes items end to end, and is done with their Data when it returns.
+// If the cache already has an item's bytes, only its Stamp is updated. If an item
+// is refused for lack of room, the entry that it would have replaced is removed.
+func (v *Volume) Store(items []Item) {
+	v.with(func(s *session) error {
+		if err := s.store(items); err != nil {
+			return err
+		}
+		s.keepUp()
+		return nil
+	})
+}
+
+// Room returns roughly how many more bytes can be stored without evicting any.
+func (v *Volume) Room() (room int64) {
+	v.with(func(s *session) error {
+		u, err := v.dir.usage()
+		if err == nil && s.gate.admits(Large) {
+			room = max(u.freeForRecords(), 0)
+		}
+		return err
+	})
+	return room
+}
+
+func (s *session) store(items []Item) error {
+	olds, err := s.currentEntries(items)
+	if err != nil {
+		return err
+	}
+	var (
+		buffer  = buffers.Get().(*[bufferSize]byte)
+		records = buffer[:0]
+		entries []Entry // of records
+		changes []index.Change
+		counts  Counters
+		today   = s.dir.today()
+	)
+	flush := func() error {
+		s.queue(changes, extent{})
+		err := s.append(records, entries)
+		records, entries, changes = records[:0], entries[:0], changes[:0]
+		return err
+	}
+	for i, item := range items {
+		old := olds[i]
+		e := Entry{Key: item.Key, Version: item.Version, Stamp: item.Stamp, Length: uint32(len(item.Data)), Used: today, Class: item.Class}
+		admitted := len(item.Data) > 0 && len(item.Data) <= MaxItem && s.gate.admits(item.Class)
+		if admitted || old.Length != 0 {
+			e.Sum = xxh3.Hash(item.Data)
+		}
+		if old.Length != 0 && sameBytes(old, e) {
+			if old.Stamp != e.Stamp || daysSince(old.Used, today) >= touchDays {
+				changes = append(changes, index.Change{Entry: e, Op: index.Restamp})
+			}
+			continue
+		}
+		if old.Length != 0 {
+			counts.add(Counters{Obsolete: 1, ObsoleteBytes: int64(old.Length)}, 1)
+			changes = append(changes, index.Change{Entry: old, Op: index.Remove})
+			if old.Version == e.Version {
+				if err := s.revoke(old); err != nil {
+					return err
+				}
+			}
+		}
+		if !admitted {
+			counts.add(Counters{Refused: 1, RefusedBytes: int64(len(item.Data))}, 1)
+			continue
+		}
+		if len(records)+recordSpace(item.Data) > bufferSize {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		records = appendRecord(records, &e, item.Data)
+		entries = append(entries, e)
+	}
+	s.tally.add(counts)
+	if err := flush(); err != nil {
+		return err
+	}
+	buffers.Put(buffer)
+	return nil
+}
+
+// currentEntries looks up again the items that had entries, which may since have
+// been found damaged, moved or evicted.
+func (s *session) currentEntries(items []Item) ([]Entry, error) {
+	var keys []Key
+	for _, item := range items {
+		if item.Old.Length != 0 {
+			keys = append(keys, item.Key)
+		}
+	}
+	found, entries := make([]Entry, len(keys)), make([]Entry, len(items))
+	if len(keys) == 0 {
+		return entries, nil
+	}
+	if err := s.lookup(keys, found); err != nil {
+		return nil, err
+	}
+	for i, item := range items {
+		if item.Old.Length != 0 {
+			entries[i], found = found[0], found[1:]
+		}
+	}
+	return entries, nil
+}
+
+// revoke spoils a record that its version vouches for and that has proved wrong.
+// Dropping its entry would not do: a kill, or an older index, would bring it back.
+func (s *session) revoke(old Entry) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if err := s.beginFilling(); errors.Is(err, errBusy) {
+		return errors.Join(s.dir.discard(s.id), errBusy)
+	} else if err != nil {
+		return err
+	}
+	spoilt, err := s.spoil(old, s.lookup)
+	s.queue([]index.Change{{Entry: old, Op: index.Remove}}, spoilt)
+	return err
+}
+
+// spoil wipes the header of an entry's record, wherever that lies by now, and
+// returns its place. It needs the cache file's flock.
+func (c *cacheFile) spoil(e Entry, lookup lookupFunc) (extent, error) {
+	now := []Entry{{}}
+	if err := lookup([]Key{e.Key}, now); err != nil || !sameBytes(now[0], e) {
+		return extent{}, err
+	}
+	e = now[0]
+	header, err := c.readAt(make([]byte, recordHeader), e.Offset, true)
+	if err == nil && heads(header, e) {
+		clear(header)
+		err = c.writeAt(header, e.Offset)
+	}
+	return extent{e.Offset, e.Offset + recordHeader}, err
+}
+
+// beginFilling takes the cache file's flock, shared. It needs s.writing.
+func (s *session) beginFilling() error {
+	if s.filling {
+		return nil
+	}
+	if err := s.lock(unix.LOCK_SH, s.dir.patience/2); err != nil {
+		return err
+	}
+	s.filling = true
+	s.index.Forget()
+	return nil
+}
+
+// append writes the records that there is room for, and queues their entries.
+func (s *session) append(records []byte, entries []Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	var counts Counters
+	for len(entries) > 0 {
+		first := entries[0]
+		if s.gate.admits(first.Class) && s.region.size() < int64(first.Size) {
+			if err := s.findRoom(first); err != nil {
+				return err
+			}
+		}
+		var puts []index.Change
+		written := extent{s.region.from, s.region.from}
+		for _, e := range entries {
+			if e.Offset = written.to; e.End() > s.region.to || !s.gate.admits(e.Class) {
+				break
+			}
+			puts, written.to = append(puts, index.Change{Entry: e}), e.End()
+			counts.add(Counters{Stored: 1, StoredBytes: int64(e.Length)}, 1)
+		}
+		if len(puts) == 0 {
+			counts.add(Counters{Refused: 1, RefusedBytes: int64(first.Length)}, 1)
+			records, entries = records[first.Size:], entries[1:]
+			continue
+		}
+		if err := s.writeAt(records[:written.size()], written.from); err != nil {
+			return err
+		}
+		s.region.from = written.to
+		s.queue(puts, written)
+		records, entries = records[written.size():], entries[len(puts):]
+	}
+	s.tally.add(counts)
+	return nil
+}
+
+// reserve makes the region at least so large, or returns the shortage. It needs s.writing.
+func (s *session) reserve(need int64) error {
+	if err := s.beginFilling(); err != nil {
+		return err
+	}
+	region := s.region
+	added, err := try(&s.dir.disk, stepGrow, func() (extent, error) {
+		return s.dir.grow(s.data, func(u usage, size int64) (int64, error) {
+			if size < max(region.to, headerSize) {
+				return 0, errCut
+			}
+			least := need
+			if size == region.to {
+				least -= region.size()
+			}
+			if u.freeForRecords() < least {
+				return 0, u.shortage()
+			}
+			return min(max(least, min(max(u.limit/64, minRegion), maxRegion)), u.freeForRecords()), nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if added.from == region.to {
+		added.from = region.from
+	}
+	s.region = added
+	return nil
+}
+
+// gate says which classes are being refused, so that refusing costs nothing.
+type gate struct {
+	mu    sync.Mutex
+	until [index.Classes]time.Time
+}
+
+// shut refuses a class, and those that are worth less.
+func (g *gate) shut(class Class) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for ; class < index.Classes; class++ {
+		g.until[class] = time.Now().Add(gateShutFor)
+	}
+}
+
+func (g *gate) admits(class Class) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.until[class].IsZero() || time.Now().After(g.until[class])
+}

@@ -1,0 +1,148 @@
+package diskcache
+
+import (
+	"cmp"
+	"slices"
+
+	"warmdump/index"
+)
+
+const (
+	// unusedDays outlasts a monthly level 0, and the lag of Entry.Used.
+	unusedDays = 40
+
+	minCell  = 4 << 20
+	maxCells = 8 << 10
+	// looseness: a stretch is worth rewriting if one part in so many is waste.
+	looseness = 10
+)
+
+// aliveFunc tells whether a version is still wanted. Nil wants all.
+type aliveFunc = func(object, version uint64) bool
+
+// rank is the order of eviction: the long unused, then Large, Small and Metadata.
+type rank int
+
+const (
+	unusedRank rank = 0
+	ranks           = index.Classes + 1
+)
+
+func rankOf(class Class) rank { return rank(index.Classes - class) }
+
+// survey is a map of a cache file, drawn from its index in bounded memory.
+type survey struct {
+	size     int64 // of the file
+	cellSize int64
+	cells    []cell
+	entries  int64
+	today    uint16
+}
+
+// cell sums up the records that begin in one part of the file.
+type cell struct {
+	extent                  // from the first one's start to the last one's end
+	bytes                   [ranks]int64
+	entries                 int
+	firstObject, lastObject uint64
+}
+
+// survey drops the entries that keep does not want, or that lie outside the file,
+// and maps the rest.
+func (c *cacheFile) survey(keep func(Entry) bool) (*survey, error) {
+	size, err := c.size()
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{size: size, cellSize: max(minCell, size/maxCells), today: c.dir.today()}
+	s.cells = make([]cell, size/s.cellSize+1)
+	return s, c.index.Prune(func(e Entry) bool {
+		if e.Offset < headerSize || e.End() > size || !keep(e) {
+			return false
+		}
+		cell := &s.cells[e.Offset/s.cellSize]
+		if cell.entries == 0 {
+			cell.from, cell.firstObject = e.Offset, e.Object
+		}
+		cell.from, cell.to, cell.lastObject = min(cell.from, e.Offset), max(cell.to, e.End()), e.Object
+		cell.bytes[s.rank(e)] += int64(e.Size)
+		cell.entries++
+		s.entries++
+		return true
+	})
+}
+
+// surveyAlive is a survey that drops dead versions.
+func (c *cacheFile) surveyAlive(alive aliveFunc) (*survey, error) {
+	var dead Counters
+	defer func() { c.tally.add(dead) }()
+	return c.survey(func(e Entry) bool {
+		if alive == nil || alive(e.Object, e.Version) {
+			return true
+		}
+		dead.Obsolete++
+		dead.ObsoleteBytes += int64(e.Length)
+		return false
+	})
+}
+
+func (s *survey) rank(e Entry) rank {
+	if daysSince(e.Used, s.today) >= unusedDays {
+		return unusedRank
+	}
+	return rankOf(e.Class)
+}
+
+// stretch is a cell with the small gap after it, or a large gap alone.
+type stretch struct {
+	cell
+	loose bool // its records are to be moved, and its space filled
+}
+
+func (s *stretch) waste() int64 {
+	waste := s.size()
+	for _, bytes := range s.bytes {
+		waste -= bytes
+	}
+	return max(waste, 0)
+}
+
+// plan divides the file, up to its last record, into stretches. It picks those
+// that are worth rewriting, and more if that gains less than is wanted, and then
+// those at the end whose records will fill the others. It returns the likely gain.
+func (s *survey) plan(want int64) (stretches []stretch, gain int64) {
+	end := int64(headerSize)
+	for _, c := range s.cells {
+		switch {
+		case c.entries == 0:
+			continue
+		case c.from-end >= bufferSize:
+			stretches = append(stretches, stretch{cell: cell{extent: extent{end, c.from}}})
+		case len(stretches) == 0:
+			c.from = end
+		default:
+			stretches[len(stretches)-1].to = c.from
+		}
+		stretches, end = append(stretches, stretch{cell: c}), max(end, c.to)
+	}
+	order := make([]*stretch, len(stretches))
+	for i := range stretches {
+		order[i] = &stretches[i]
+	}
+	part := func(s *stretch) float64 { return float64(s.waste()) / float64(max(s.size(), 1)) }
+	slices.SortStableFunc(order, func(a, b *stretch) int { return cmp.Compare(part(b), part(a)) })
+	gain = s.size - end
+	for _, st := range order {
+		if st.waste() == 0 || st.waste()*looseness < st.size() && gain >= want {
+			break
+		}
+		st.loose = true
+		gain += st.waste()
+	}
+	for i := range stretches {
+		if stretches[i].to > s.size-gain {
+			stretches[i].loose = true
+		}
+	}
+	return stretches, gain
+}

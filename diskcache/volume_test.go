@@ -1,0 +1,268 @@
+package diskcache
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func TestSecondRunIsWarmAndWritesNothing(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := append(mixed(seeded(1), 6*MiB, 256*KiB), files(1e6, 2, 2, MaxItem, Large)...)
+	r.wantHits("a", pieces, 0)
+	r.options.before = func(s step) error {
+		if s == stepWrite || s == stepIndexCommit || s == stepSync || s == stepGrow {
+			t.Errorf("a warm run took the step %q", s)
+		}
+		return nil
+	}
+	r.wait(1)
+	r.wantHits("a", pieces, size(pieces))
+	r.wantWarnings(0)
+	r.wantSound()
+}
+
+func TestSmallRecordsArePackedAndReadInBulk(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 4000, 1, 200, Small)
+	r.run("a", pieces)
+	if got, want := r.sizeOf(r.file("a", dataSuffix)), int64(headerSize+4000*(200+recordHeader)); got != want {
+		t.Errorf("the cache file has %d bytes, want %d", got, want)
+	}
+	var reads atomic.Int64
+	r.options.before = func(s step) error {
+		if s == stepRead {
+			reads.Add(1)
+		}
+		return nil
+	}
+	if r.wantHits("a", pieces, size(pieces)); reads.Load() > 2 {
+		t.Errorf("%d reads for two batches", reads.Load())
+	}
+}
+
+func TestCompressesWhenThatPays(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 2, 1, 64*KiB, Small)
+	pieces[0].text = true
+	v := r.open().Volume("a")
+	defer v.Close()
+	store(v, pieces)
+	if e := lookup(v, pieces); e[0].Size > KiB || e[1].Size != 64*KiB+recordHeader {
+		t.Errorf("records of %d and %d bytes", e[0].Size, e[1].Size)
+	}
+}
+
+func TestSameBytesOnlyRenewTheStamp(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 10, 2, 10*KiB, Large)
+	r.run("a", pieces)
+	for i := range pieces {
+		pieces[i].stamp = 7
+	}
+	pieces[3].edit = 1
+	if hits, counts := r.run("a", pieces); total(hits) != 0 || counts.Stored != 1 || counts.Obsolete != 1 {
+		t.Errorf("hits %v, counters %+v", hits, counts)
+	}
+	r.wantHits("a", pieces, size(pieces))
+}
+
+func TestRefreshedBytesDoNotComeBackWithAnOldIndex(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 10, 1, 10*KiB, Small)
+	r.run("a", pieces)
+	old := r.read(r.file("a", indexSuffix))
+	pieces[3].edit = 1
+	v := r.open().Volume("a")
+	store(v, pieces)
+	v.Close()
+	r.write(r.file("a", indexSuffix), old)
+	r.wantHits("a", pieces, size(pieces)-10*KiB)
+}
+
+func TestRefusedItemTakesItsOldEntryAlong(t *testing.T) {
+	r := newRig(t, 512*KiB)
+	pieces := files(1, 1, 1, KiB, Large)
+	r.run("a", pieces)
+	pieces[0].version, pieces[0].length = 2, MaxItem
+	v := r.open().Volume("a")
+	defer v.Close()
+	store(v, pieces)
+	v.Commit()
+	if e := lookup(v, pieces)[0]; e.Length != 0 || v.Counters().Refused != 1 || v.Room() != 0 {
+		t.Errorf("entry %+v, counters %+v, room %d", e, v.Counters(), v.Room())
+	}
+}
+
+func TestUnconfirmedEntriesAreNeverIndexed(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(0, 100, 2, KiB, Small)
+	seeded(1).Shuffle(len(pieces), func(i, j int) { pieces[i], pieces[j] = pieces[j], pieces[i] })
+	v := r.open().Volume("a")
+	v.SetConfirm(func(keys []Key, versions []uint64, keep []bool) {
+		if !slices.IsSortedFunc(keys, Key.Compare) || versions[0] != 1 {
+			t.Errorf("asked about %v, %v", keys, versions)
+		}
+		for i, key := range keys {
+			keep[i] = key.Object%2 == 0
+		}
+	})
+	store(v, pieces)
+	v.Close()
+	r.wantHits("a", pieces, size(pieces)/2)
+}
+
+func TestCommitsHappenByThemselves(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 10, 1, KiB, Small)
+	writer := r.open().Volume("a")
+	defer writer.Close()
+	store(writer, pieces)
+	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(5 * time.Millisecond) {
+		reader := r.open().Volume("a")
+		found := lookup(reader, pieces)[9].Length != 0
+		if reader.Close(); found {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatal("nothing was committed")
+		}
+	}
+}
+
+func TestStoreDoesNotWaitForSyncs(t *testing.T) {
+	r := newRig(t, 0)
+	syncing, release := make(chan struct{}), make(chan struct{})
+	began := sync.OnceFunc(func() { close(syncing) })
+	r.options.before = func(s step) error {
+		if s == stepSync {
+			began()
+			<-release
+		}
+		return nil
+	}
+	pieces := files(1, 100, 1, 40*KiB, Small)
+	v := r.open().Volume("a")
+	store(v, pieces[:1])
+	<-syncing
+	if pass(t, v, pieces); total(pass(t, v, pieces)) != size(pieces) {
+		t.Error("uncommitted records were not served")
+	}
+	close(release)
+	v.Close()
+	r.wantWarnings(0)
+}
+
+func TestStateAndReset(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 100, 1, 10*KiB, Small)
+	state := bytes.Repeat([]byte("notes..."), KiB)
+	d := r.open()
+	v, other := d.Volume("a"), d.Volume("a")
+	if v.State() != nil {
+		t.Error("a new volume has a state")
+	}
+	v.SetState(state)
+	store(v, pieces[:50])
+	v.Commit()
+	store(v, pieces[50:])
+	v.Reset()
+	if size := r.sizeOf(v.Files()[0]); size != headerSize || !bytes.Equal(v.State(), state) {
+		t.Errorf("after Reset: %d bytes, and %d of state", size, len(v.State()))
+	}
+	store(other, pieces)
+	other.Close()
+	r.wantWarnings(1)
+	if hits := pass(t, v, pieces); total(hits) != 0 {
+		t.Errorf("%v hit after Reset", hits)
+	}
+	v.Close()
+	r.wantHits("a", pieces, size(pieces))
+
+	raw := r.read(v.Files()[0])
+	raw[stateSlot.from+100] ^= 1
+	r.write(v.Files()[0], raw)
+	v = d.Volume("a")
+	defer v.Close()
+	if v.State() != nil {
+		t.Error("a damaged state was returned")
+	}
+}
+
+func TestOnlyTheLatestRunJudgesWhatIsDead(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 10, 1, KiB, Small)
+	mount := r.open().Volume("a")
+	mount.SetAlive(func(uint64, uint64) bool { return false })
+	r.run("a", pieces)
+	mount.Close()
+	r.wantHits("a", pieces, size(pieces))
+}
+
+func TestRecordsThatMovedSinceLookupAreStillRead(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 100, 1, 10*KiB, Small)
+	r.run("a", pieces)
+	reader := r.open().Volume("a")
+	defer reader.Close()
+	entries := lookup(reader, pieces)
+	r.run("a", pieces[60:])
+	reads := []Read{{Entry: entries[0], Into: make([]byte, 10*KiB)}, {Entry: entries[99], Into: make([]byte, 10*KiB)}}
+	if reader.Read(reads); reads[0].OK || !reads[1].OK || !bytes.Equal(reads[1].Into, pieces[99].data()) {
+		t.Errorf("the dead record: %v; the moved one: %v", reads[0].OK, reads[1].OK)
+	}
+	r.wantWarnings(0)
+}
+
+func TestListShowsARunUnderWay(t *testing.T) {
+	r := newRig(t, 64*MiB)
+	name := "/dev/" + strings.Repeat("x", 100) + "\x1b\xff"
+	pieces := slices.Concat(files(1, 3, 1, 512, Metadata), files(10, 2, 4, KiB, Large))
+	d := r.open()
+	show := func() Details {
+		list, err := d.List()
+		r.check(err)
+		details, err := d.Show(list.Volumes[0])
+		r.check(err)
+		return details
+	}
+	for run := int64(1); run <= 2; run++ {
+		v := d.Volume(name)
+		pass(t, v, pieces)
+		v.Commit()
+		v.Report(Run{Kind: "dump", DiskHitBytes: 1})
+		v.Report(Run{Kind: "dump", DiskHitBytes: 30, MissBytes: 10, Notes: slices.Repeat([]string{"a note"}, 2000)})
+		got := show()
+		if got.Name != name || !got.InUse || got.Runs != run || got.LastRun.HitRate() != 0.75 || got.AllRuns.DiskHitBytes != 30*run ||
+			got.Objects != 5 || got.Metadata.Entries != 3 || got.Large.PlainBytes != 8*KiB || got.Counters.Stored != 11 || got.DeadBytes != 0 {
+			got.LastRun.Notes = nil
+			t.Errorf("run %d: %+v", run, got)
+		}
+		if v.Close(); show().InUse {
+			t.Error("in use after Close")
+		}
+	}
+}
+
+func TestVerifyDropsWhatDiffersFromTheSource(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 10, 1, KiB, Small)
+	r.run("a", pieces)
+	pieces[2].edit, pieces[5].version = 1, 2
+	for _, want := range []Verdict{{Records: 10, Compared: 9, Stale: 1}, {Records: 9, Compared: 8}} {
+		got, err := r.open().Verify(VolumeID("a"), func(check func(Key, uint64, []byte)) error {
+			for _, p := range pieces {
+				check(p.key, p.version, p.data())
+			}
+			return nil
+		})
+		if err != nil || got.Records != want.Records || got.Compared != want.Compared || got.Stale != want.Stale || got.Damaged != 0 {
+			t.Errorf("got %+v, %v; want %+v", got, err, want)
+		}
+	}
+	r.wantHits("a", pieces, 8*KiB)
+}

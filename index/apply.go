@@ -1,0 +1,150 @@
+package index
+
+import (
+	"errors"
+	"math"
+	"slices"
+)
+
+const (
+	// A transaction copies what it changes, so its size bounds the file's slack.
+	txValues   = 256
+	txChanges  = 16 << 10
+	entryBytes = 32 // a guess, for asking for room
+)
+
+// Apply makes changes, which are sorted and name no key twice, in one or more
+// synced transactions. After an error, some of them may have been made.
+func (x *Index) Apply(changes []Change) error {
+	for values := txValues; len(changes) > 0; {
+		batch, limit, done := changes[:min(len(changes), txChanges)], values, new(int)
+		err := x.update(int64(len(batch))*entryBytes, func(t tree) (err error) {
+			*done, err = t.apply(batch, limit)
+			return err
+		})
+		switch {
+		case errors.Is(err, ErrFull) && values > 1:
+			values /= 4
+		case err != nil:
+			return err
+		default:
+			changes = changes[*done:]
+		}
+	}
+	return nil
+}
+
+// update runs a transaction, growing the file in steps until it fits.
+func (x *Index) update(step int64, fn func(tree) error) error {
+	defer x.Forget()
+	for step = max(step, MinSize); ; step *= 2 {
+		if err := x.transact(true, fn); !errors.Is(err, ErrFull) {
+			return err
+		}
+		if err := x.file.Grow(step); err != nil {
+			return err
+		}
+	}
+}
+
+// apply rewrites up to so many values, and returns how many changes that took care of.
+func (t tree) apply(changes []Change, values int) (int, error) {
+	type write struct {
+		bound Key
+		value []byte // nil deletes
+	}
+	var (
+		writes      []write
+		old, merged []Entry
+		done        int
+	)
+	end := t.bucket.Sequence()
+	for ; done < len(changes) && values > 0; values-- {
+		bound, value, err := t.seek(changes[done].Key)
+		if err != nil {
+			return 0, err
+		}
+		old, _ = decodeValue(old[:0], bound, value)
+		start := done
+		for ; done < len(changes) && changes[done].Compare(bound) <= 0; done++ {
+			if changes[done].Op == Put {
+				end = max(end, uint64(changes[done].End()))
+			}
+		}
+		merged = merge(merged[:0], old, changes[start:done])
+		// The remainder joins the last value, so that single insertions leave no crumbs.
+		rest := merged
+		for ; len(rest) >= valueEntries*3/2; rest = rest[valueEntries:] {
+			last := rest[valueEntries-1].Key
+			writes = append(writes, write{last, encodeValue(last, rest[:valueEntries])})
+		}
+		if len(rest) > 0 {
+			writes = append(writes, write{bound, encodeValue(bound, rest)})
+		} else {
+			writes = append(writes, write{bound, nil})
+		}
+	}
+	for _, w := range writes {
+		var err error
+		if w.value == nil {
+			err = t.bucket.Delete(w.bound.encode())
+		} else {
+			err = t.bucket.Put(w.bound.encode(), w.value)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return done, t.bucket.SetSequence(end)
+}
+
+func merge(into, old []Entry, changes []Change) []Entry {
+	for _, change := range changes {
+		for len(old) > 0 && old[0].Compare(change.Key) < 0 {
+			into, old = append(into, old[0]), old[1:]
+		}
+		var e Entry
+		if len(old) > 0 && old[0].Key == change.Key {
+			e, old = old[0], old[1:]
+		}
+		if e = change.On(e); e.Length != 0 {
+			into = append(into, e)
+		}
+	}
+	return append(into, old...)
+}
+
+// Prune shows keep every entry, and deletes those that it does not want, along
+// with damaged values. It writes nothing if there are neither.
+func (x *Index) Prune(keep func(Entry) bool) error {
+	var drops []Change
+	flush := func() error {
+		slices.SortFunc(drops, func(a, b Change) int { return a.Compare(b.Key) })
+		err := x.Apply(drops)
+		drops = nil
+		return err
+	}
+	err := x.walk(0, math.MaxUint64, func(entries []Entry, damaged []Key) error {
+		for _, e := range entries {
+			if !keep(e) {
+				drops = append(drops, Change{e, Drop})
+			}
+		}
+		for _, bound := range damaged {
+			drops = append(drops, Change{Entry{Key: bound}, Drop})
+		}
+		if len(drops) < txChanges/2 {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// SetEnd lowers End, once the entries that reach past the new one are gone.
+func (x *Index) SetEnd(end int64) error {
+	return x.update(0, func(t tree) error { return t.bucket.SetSequence(uint64(end)) })
+}

@@ -1,0 +1,172 @@
+package index
+
+import (
+	"encoding/binary"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+// MinSize is the size that the file may reach without a call of Grow.
+const MinSize = 32 << 10
+
+const (
+	bucketPrefix  = "entries1" // the digit is the format's version
+	windowEntries = 4096
+	windowCount   = 8
+	windowLife    = 2 * time.Second // how long another process's changes may go unseen
+)
+
+var (
+	// ErrDamaged means that the file is broken, in an unknown format or another
+	// cache file's. Cutting it to nothing makes it an empty index.
+	ErrDamaged = errors.New("the index is damaged")
+	// ErrFull means that the file had to grow, and was not allowed to.
+	ErrFull = errors.New("no room for the index")
+)
+
+// File is how an Index reaches its file.
+type File interface {
+	// Use opens the file, flocks it (exclusively to write) and calls fn, which may
+	// close it. Use unlocks it in any case. It may call fn again after an error.
+	Use(write bool, fn func(*os.File) error) error
+	// Grow lengthens the file by up to so many bytes, or returns ErrFull.
+	Grow(bytes int64) error
+	// Skipped is told of each damaged value that is passed over.
+	Skipped()
+}
+
+// Index is safe for concurrent use. It holds nothing open.
+type Index struct {
+	file   File
+	bucket []byte
+
+	mu      sync.Mutex
+	windows []*window // the last used first
+}
+
+// window is all that the index held between two keys, inclusive.
+type window struct {
+	from, through Key
+	entries       []Entry
+	damaged       []Key // the bounds of values that were skipped
+	loaded        time.Time
+}
+
+// New returns the index in a file, for the cache file that the epoch identifies.
+func New(file File, epoch uint64) *Index {
+	return &Index{file: file, bucket: binary.BigEndian.AppendUint64([]byte(bucketPrefix), epoch)}
+}
+
+// Lookup sets into[i] to the entry for keys[i], or to the zero Entry.
+// It reads ahead, and is fastest when keys rise.
+func (x *Index) Lookup(keys []Key, into []Entry) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.windows = slices.DeleteFunc(x.windows, func(w *window) bool { return time.Since(w.loaded) > windowLife })
+	for i, key := range keys {
+		w, err := x.windowFor(key)
+		if err != nil {
+			return err
+		}
+		into[i] = Entry{}
+		if at, found := slices.BinarySearchFunc(w.entries, key, Entry.Compare); found {
+			into[i] = w.entries[at]
+		}
+	}
+	return nil
+}
+
+// Forget makes the next Lookup see what other processes have changed.
+func (x *Index) Forget() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.windows = nil
+}
+
+func (x *Index) windowFor(key Key) (*window, error) {
+	at := slices.IndexFunc(x.windows, func(w *window) bool {
+		return w.from.Compare(key) <= 0 && key.Compare(w.through) <= 0
+	})
+	if at < 0 {
+		w := new(window)
+		if err := x.load(w, key); err != nil {
+			return nil, err
+		}
+		at = min(len(x.windows), windowCount-1)
+		x.windows = append(x.windows[:at], w)
+	}
+	w := x.windows[at]
+	copy(x.windows[1:], x.windows[:at])
+	x.windows[0] = w
+	return w, nil
+}
+
+// load fills a window with whole values, from the one that a key belongs in.
+func (x *Index) load(w *window, from Key) error {
+	err := x.transact(false, func(t tree) error {
+		*w = window{from: from, entries: w.entries[:0], loaded: time.Now()}
+		for key := from; len(w.entries)+len(w.damaged) < windowEntries && w.through != lastKey; key = w.through.next() {
+			bound, value, err := t.seek(key)
+			if err != nil {
+				return err
+			}
+			if w.through = bound; value == nil {
+				break
+			}
+			start, ok := len(w.entries), false
+			w.entries, ok = decodeValue(w.entries, bound, value)
+			if !ok || start > 0 && w.entries[start].Compare(key) < 0 {
+				w.entries, w.damaged = w.entries[:start], append(w.damaged, bound)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if len(w.entries) > 0 && w.entries[0].Compare(from) < 0 {
+		w.from = w.entries[0].Key
+	}
+	for range w.damaged {
+		x.file.Skipped()
+	}
+	return nil
+}
+
+// Scan passes visit the entries of objects first to last, in order, a batch at a
+// time. The file is not held meanwhile, and the batch is visit's until it returns.
+func (x *Index) Scan(first, last uint64, visit func([]Entry) error) error {
+	return x.walk(first, last, func(entries []Entry, _ []Key) error { return visit(entries) })
+}
+
+func (x *Index) walk(first, last uint64, visit func(entries []Entry, damaged []Key) error) error {
+	w := new(window)
+	for from := (Key{Object: first}); from.Object <= last && w.through != lastKey; from = w.through.next() {
+		if err := x.load(w, from); err != nil {
+			return err
+		}
+		entries := slices.DeleteFunc(w.entries, func(e Entry) bool { return e.Compare(from) < 0 || e.Object > last })
+		if err := visit(entries, w.damaged); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// End returns an offset that no record reaches past.
+func (x *Index) End() (int64, error) {
+	end := new(uint64)
+	err := x.transact(false, func(t tree) error {
+		if t.bucket != nil {
+			*end = min(t.bucket.Sequence(), maxOffset)
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return int64(*end), nil
+}
