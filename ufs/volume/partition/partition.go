@@ -36,16 +36,25 @@ type Volume struct {
 // only volume if choice is empty. A bare volume costs one read. Errors begin
 // with path.
 func Find(r io.ReaderAt, size int64, path, choice string) (Volume, error) {
-	d := newDisk(r, size)
-	volumes := d.volumes()
-	if len(volumes) == 0 {
-		return Volume{}, fmt.Errorf("%s: %w", display.Text(path), d.whyEmpty(path))
-	}
-	v, err := choose(volumes, choice)
+	v, err := newDisk(r, size).find(path, choice)
 	if err != nil {
 		return Volume{}, fmt.Errorf("%s: %w", display.Text(path), err)
 	}
 	return v, nil
+}
+
+func (d *disk) find(path, choice string) (Volume, error) {
+	// This comes first: a sparse VMDK can have its superblock just where a raw image has.
+	if err := describeContainer(d.bytes(0, min(d.size, 512)), path); err != nil {
+		return Volume{}, err
+	}
+	if volumes := d.volumes(); len(volumes) > 0 {
+		return choose(volumes, choice)
+	}
+	if len(slices.Concat(d.tables()...)) > 0 {
+		return Volume{}, fmt.Errorf("%w, nor in any partition", ufs.ErrNotUFS)
+	}
+	return Volume{}, ufs.ErrNotUFS
 }
 
 func choose(volumes []Volume, choice string) (Volume, error) {
@@ -170,14 +179,4 @@ func (d *disk) probe(e entry) (Volume, bool) {
 	d.load(v.Offset)
 	v.Super, v.err = ufs.ReadSuperblock(io.NewSectionReader(d, v.Offset, v.Length), v.Length)
 	return v, !errors.Is(v.err, ufs.ErrNotUFS)
-}
-
-func (d *disk) whyEmpty(path string) error {
-	if err := describeContainer(d.bytes(0, min(d.size, 512)), path); err != nil {
-		return err
-	}
-	if len(slices.Concat(d.tables()...)) > 0 {
-		return fmt.Errorf("%w, nor is any of its partitions", ufs.ErrNotUFS)
-	}
-	return ufs.ErrNotUFS
 }
