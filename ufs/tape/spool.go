@@ -116,13 +116,17 @@ func (s *spool) write(size int) error {
 
 func (s *spool) nextVolume() error {
 	if s.written.Load()-s.volume.FirstRecord < 2 {
-		return fmt.Errorf("volume %d has no room for data", s.volume.Volume)
+		return s.noRoom()
 	}
 	if err := s.medium.NextVolume(); err != nil {
 		return err
 	}
 	s.startVolume()
 	return nil
+}
+
+func (s *spool) noRoom() error {
+	return fmt.Errorf("volume %d has no room for a block of data", s.volume.Volume)
 }
 
 // startVolume puts a volume header before the records in the buffer.
@@ -184,6 +188,9 @@ func (s *spool) close() error {
 		}
 		if err := s.write(s.block); !errors.Is(err, ErrVolumeFull) {
 			return err
+		}
+		if before == s.volume.FirstRecord && body == RecordSize {
+			return s.noRoom() // the next volume would be offered the same
 		}
 		// The next volume's header changes the seal, so its end records are made anew.
 		s.buf = s.buf[:max(0, body-int(s.written.Load()-before)*RecordSize)]

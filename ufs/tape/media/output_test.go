@@ -1,0 +1,349 @@
+package media
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"warmdump/ufs/tape"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+func TestRestoreReadsAnyBlockAndVolumeSize(t *testing.T) {
+	for _, c := range []struct {
+		block, volumes int
+		size           int64
+	}{{10, 1, 0}, {1, 1, 0}, {1000, 1, 0}, {10, 7, 105}, {1, 22, 31}, {64, 4, 200}, {7, 14, 49}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			prefix := enter(t) + "/v"
+			must(t, dump(t, Options{Names: numbered(prefix, 30), BlockKiB: c.block, VolumeKiB: c.size}))
+			checkNames(t, numbered("v", c.volumes)...)
+			if info, _ := os.Stat("v001"); info.Mode()&0o177 != 0 || c.size > 0 && info.Size() != c.size/int64(c.block)*int64(c.block)<<10 {
+				t.Errorf("the first volume has mode %v and %d bytes", info.Mode(), info.Size())
+			}
+			checkRestore(t, prefix, c.block)
+		})
+	}
+}
+
+func TestOldArchiveLastsUntilCommit(t *testing.T) {
+	enter(t)
+	old := bytes.Repeat([]byte("old"), 1<<20)
+	must(t, os.WriteFile("a", old, 0o644))
+	checkError(t, dump(t, Options{Names: []string{"a", "b"}, VolumeKiB: 100, Ask: func(string) bool { return true }}),
+		"b: volume 2 is full and there is no name")
+	checkNames(t, "a")
+	checkContents(t, "a", old)
+
+	must(t, dump(t, Options{Names: []string{"a"}}))
+	checkNames(t, "a")
+	checkContents(t, "a", sampleBytes(t, 10))
+}
+
+func TestOnlyAbandonedFilesAreCleanedUp(t *testing.T) {
+	enter(t)
+	running, err := Open(t.Context(), Options{Names: []string{"a"}, BlockKiB: 10})
+	must(t, err)
+	must(t, os.WriteFile(".a.warmdump-partial-1", nil, 0o600))
+	must(t, dump(t, Options{Names: []string{"a"}}))
+	must(t, running.Commit(false))
+	checkNames(t, "a")
+}
+
+func TestLargeFile(t *testing.T) {
+	enter(t)
+	name := strings.Repeat("n", 255)
+	out, err := Open(t.Context(), Options{Names: []string{name}, BlockKiB: 1})
+	must(t, err)
+	data := bytes.Repeat([]byte("12345678"), (stretch+1024)/8)
+	_, err = out.Write(data)
+	must(t, errors.Join(err, out.Commit(false)))
+	checkContents(t, name, data)
+}
+
+func TestLinksAreFollowed(t *testing.T) {
+	enter(t)
+	must(t, errors.Join(os.MkdirAll("x/y", 0o700), os.Symlink("x/y", "deep"), os.Symlink("../real", "x/y/link")))
+	for range 2 { // dangling, then not
+		must(t, dump(t, Options{Names: []string{"deep/link"}}))
+		checkContents(t, "x/real", sampleBytes(t, 10))
+	}
+	if _, err := os.Readlink("x/y/link"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestDamagedDumpsKeepTheLastGoodOne(t *testing.T) {
+	enter(t)
+	for i, night := range []struct {
+		damaged bool
+		kept    int // the night that NAME.last-good holds
+	}{{true, -1}, {true, -1}, {false, -1}, {true, 2}, {true, 2}, {false, 2}, {true, 5}} {
+		contents := func(night int) []byte { return make([]byte, (night+1)<<10) }
+		out, err := Open(t.Context(), Options{Names: []string{"a"}, BlockKiB: 1})
+		must(t, err)
+		_, err = out.Write(contents(i))
+		must(t, errors.Join(err, out.Commit(night.damaged)))
+		checkContents(t, "a", contents(i))
+		if night.kept >= 0 {
+			checkContents(t, "a.last-good", contents(night.kept))
+		} else if _, err := os.Stat("a.last-good"); err == nil {
+			t.Errorf("night %d: an archive was kept as good", i)
+		}
+	}
+}
+
+func setStdout(t *testing.T, f *os.File) {
+	saved := os.Stdout
+	os.Stdout = f
+	t.Cleanup(func() { os.Stdout = saved; _ = f.Close() })
+}
+
+func TestRefusals(t *testing.T) {
+	enter(t)
+	t.Setenv("RSH", "false")
+	must(t, errors.Join(os.WriteFile("image", []byte("UFS"), 0o600), os.Link("image", "hard"), os.Link("image", "k.last-good"), os.Symlink("image", "soft"), os.Symlink("loop", "loop")))
+	source, _ := os.Stat("image")
+	appending, err := os.OpenFile("image", os.O_WRONLY|os.O_APPEND, 0)
+	must(t, err)
+	setStdout(t, appending)
+	for _, c := range []struct{ names, want string }{
+		{"image", "image: the output is the source"},
+		{"a,hard", "hard: the output is the source"},
+		{"soft", "soft: the output is the source"},
+		{"-", "standard output: the output is the source"},
+		{"k", "k: the source has the name"},
+		{".", ".: is a directory"},
+		{"loop", "loop: too many levels"},
+		{"no/a\nb", "no such file"},
+		{"/dev/warmdump-no-such-drive", "no such file"},
+		{"a,./a", "./a: it is named for two volumes"},
+		{"a,", "empty"},
+		{"-oX=y:a", "not a valid [user@]host"},
+		{"me@-x:a", "not a valid [user@]host"},
+		{"$(x):a", "not a valid [user@]host"},
+		{":a", "not a valid [user@]host"},
+		{"host:a\n0", "newline"},
+		{"host:a,a", "host:a: it is named for two volumes"},
+	} {
+		checkError(t, dump(t, Options{Names: strings.Split(c.names, ","), Source: source}), c.want)
+	}
+	checkError(t, dump(t, Options{Names: []string{"a", "-"}}), "one of several")
+	checkError(t, dump(t, Options{Names: []string{"a"}, VolumeKiB: 9}), "too small")
+	checkError(t, dump(t, Options{Names: []string{"a"}, Compress: "xz"}), "unknown compression")
+	checkError(t, dump(t, Options{Names: []string{"/dev/zero"}, Compress: "zstd"}), "whole blocks")
+	checkNames(t, "hard", "image", "k.last-good", "loop", "soft")
+	checkContents(t, "image", []byte("UFS"))
+}
+
+func TestStdoutIsNeverSplit(t *testing.T) {
+	enter(t)
+	f, err := os.Create("out")
+	must(t, err)
+	setStdout(t, f)
+	must(t, dump(t, Options{Names: []string{"-"}, VolumeKiB: 100}))
+	checkContents(t, "out", sampleBytes(t, 10))
+}
+
+func TestClosedPipeIsAnError(t *testing.T) {
+	for _, compress := range []string{"", "zstd", "gzip"} {
+		r, w, err := os.Pipe()
+		must(t, errors.Join(err, r.Close()))
+		setStdout(t, w)
+		checkError(t, dump(t, Options{Names: []string{"-"}, Compress: compress}), "standard output: broken pipe")
+	}
+}
+
+func TestCancelUnblocksAStalledPipe(t *testing.T) {
+	noise := make([]byte, 3<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for _, compress := range []string{"", "zstd", "gzip"} {
+		r, w, err := os.Pipe()
+		must(t, err)
+		defer r.Close()
+		must(t, syscall.SetNonblock(int(w.Fd()), false)) // as a shell's pipe is
+		setStdout(t, w)
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() {
+			_, _ = io.CopyN(io.Discard, r, 100)
+			cancel()
+		}()
+		out, err := Open(ctx, Options{Names: []string{"-"}, BlockKiB: 1, Compress: compress})
+		must(t, err)
+		if _, err = out.Write(noise); err == nil {
+			err = out.Commit(false)
+		}
+		if out.Abort(); !errors.Is(err, context.Canceled) {
+			t.Errorf("compression %q: %v", compress, err)
+		}
+	}
+}
+
+func TestFIFO(t *testing.T) {
+	enter(t)
+	must(t, syscall.Mkfifo("fifo", 0o600))
+	ctx, cancel := context.WithCancel(t.Context())
+	go cancel()
+	if _, err := Open(ctx, Options{Names: []string{"fifo"}, BlockKiB: 10}); !errors.Is(err, context.Canceled) {
+		t.Errorf("with no reader: %v", err)
+	}
+
+	read := make(chan []byte)
+	go func() {
+		data, _ := os.ReadFile("fifo")
+		read <- data
+	}()
+	must(t, dump(t, Options{Names: []string{"fifo"}}))
+	if !bytes.Equal(<-read, sampleBytes(t, 10)) {
+		t.Error("the reader got another archive")
+	}
+}
+
+// /dev/zero stands for a drive: a character device that takes all it is given.
+func TestDriveIsReusedOnlyAfterAQuestion(t *testing.T) {
+	drive := []string{"/dev/zero"}
+	checkError(t, dump(t, Options{Names: drive, VolumeKiB: 300}), "no name for the next")
+	checkError(t, dump(t, Options{Names: append(drive, drive...), VolumeKiB: 400}), "no terminal")
+	checkError(t, dump(t, Options{Names: drive, VolumeKiB: 300, Ask: func(string) bool { return false }}), "volume 2 was not mounted")
+	var asked []string
+	must(t, dump(t, Options{Names: drive, VolumeKiB: 300, Ask: func(q string) bool { asked = append(asked, q); return true }}))
+	if len(asked) != 2 || !strings.Contains(asked[1], "volume 3") {
+		t.Errorf("asked %q", asked)
+	}
+}
+
+// A datagram socket keeps the bounds of each write, as a tape does.
+func TestDriveGetsOneBlockAWrite(t *testing.T) {
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_DGRAM, 0)
+	must(t, err)
+	defer syscall.Close(fds[1])
+	d := inPlace(fds[0], target{tape: true}, 100)
+	_, err = d.Write(make([]byte, 300))
+	must(t, errors.Join(err, d.finish()))
+	for range 3 {
+		if n, err := syscall.Read(fds[1], make([]byte, 1000)); n != 100 {
+			t.Fatalf("a block of %d bytes: %v", n, err)
+		}
+	}
+}
+
+// smallDisk fills up after room bytes.
+type smallDisk struct {
+	sink
+	room int
+}
+
+func (d *smallDisk) Write(p []byte) (int, error) {
+	n, err := d.sink.Write(p[:min(len(p), d.room)])
+	if d.room -= n; err == nil && n < len(p) {
+		err = syscall.ENOSPC
+	}
+	return n, err
+}
+
+func TestFullDisk(t *testing.T) {
+	prefix := enter(t) + "/v"
+	fill := func(names, room int) error {
+		out, err := Open(t.Context(), Options{Names: numbered(prefix, names), BlockKiB: 10})
+		must(t, err)
+		defer out.Abort()
+		out.sink = &smallDisk{out.sink, room}
+		if err := writeSample(out, 10); err != nil {
+			return err
+		}
+		return out.Commit(false)
+	}
+	checkError(t, fill(1, 300<<10), "v001: no space left")
+	checkError(t, fill(2, 0), "v001: no space left")
+	checkNames(t)
+	for _, room := range []int{300 << 10, 333<<10 + 700} {
+		must(t, fill(2, room))
+		checkNames(t, "v001", "v002")
+		checkRestore(t, prefix, 10)
+	}
+}
+
+func TestCommand(t *testing.T) {
+	prefix := enter(t) + "/v"
+	must(t, dump(t, Options{Pipe: "cat >v00$DUMP_VOLUME", VolumeKiB: 300}))
+	checkNames(t, numbered("v", 3)...)
+
+	checkError(t, dump(t, Options{Pipe: "cat >/dev/null; exit 7"}), "exit status 7")
+	checkError(t, dump(t, Options{Pipe: "exit 8"}), "exit status 8")
+	checkError(t, dump(t, Options{Pipe: "cat >/dev/null; test $DUMP_VOLUME != 2", VolumeKiB: 300}), "exit status 1")
+	checkError(t, dump(t, Options{Pipe: "true"}), "did not read the whole volume")
+
+	out, err := Open(t.Context(), Options{Pipe: "read line; touch whole", BlockKiB: 10})
+	must(t, err)
+	out.Abort()
+	checkNames(t, numbered("v", 3)...)
+	checkRestore(t, prefix, 10)
+}
+
+func TestCancelEndsAStalledCommand(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	out, err := Open(ctx, Options{Pipe: "exec sleep 600", BlockKiB: 1})
+	must(t, err)
+	go cancel()
+	_, err = out.Write(make([]byte, 4<<20))
+	if out.Abort(); !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
+}
+
+func TestCompressionDoesNotDependOnCores(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	r := rand.New(rand.NewPCG(1, 2))
+	var plain []byte
+	for len(plain) < testenv.Scale(5, 100)<<20 {
+		plain = append(plain, bytes.Repeat(fmt.Append(nil, r.IntN(5000), " "), r.IntN(100))...)
+	}
+	plain = plain[:len(plain)/tape.RecordSize*tape.RecordSize]
+	for _, method := range []string{"zstd", "gzip"} {
+		path := filepath.Join(t.TempDir(), "a")
+		var first []byte
+		for _, cores := range []int{1, 5} {
+			runtime.GOMAXPROCS(cores)
+			out, err := Open(t.Context(), Options{Names: []string{path}, BlockKiB: 1, Compress: method})
+			must(t, err)
+			_, err = out.Write(plain)
+			must(t, errors.Join(err, out.Commit(false)))
+			if first == nil {
+				first, _ = os.ReadFile(path)
+			}
+			checkContents(t, path, first)
+		}
+		cmd := exec.Command(testenv.Tool(t, method), "-dc")
+		cmd.Stdin = bytes.NewReader(first)
+		if got, err := cmd.Output(); err != nil || !bytes.Equal(got, plain) || len(first) > len(plain)/4 {
+			t.Errorf("%s: %d bytes became %d, then %d: %v", method, len(plain), len(first), len(got), err)
+		}
+	}
+}
+
+func TestTapeModel(t *testing.T) {
+	for _, c := range []struct {
+		bpi, feet, block int
+		cartridge        bool
+		want             int64
+	}{
+		{0, 0, 10, false, 3834 * 10},    // 276000 tenths, 64+8 a block
+		{6250, 0, 32, false, 4843 * 32}, // 52+5
+		{0, 0, 10, true, 1729 * 10},     // 204000 tenths, 102+16
+		{0, 1, 10, false, 2 * 10},
+	} {
+		if got := TapeKiB(c.bpi, c.feet, c.cartridge, c.block); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}

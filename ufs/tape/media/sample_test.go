@@ -1,0 +1,189 @@
+package media
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"warmdump/ufs"
+	"warmdump/ufs/tape"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+const sampleTime = 1600000000
+
+type sampleFile struct {
+	name     string
+	mode     ufs.Mode
+	size     int
+	spans    []tape.Span
+	extSize  int32
+	contents []byte
+}
+
+// sample holds the shapes that stock restores are known to trip over.
+var sample = func() []sampleFile {
+	whole := func(size int64) []tape.Span { return []tape.Span{{Length: size}} }
+	files := []sampleFile{
+		{name: "empty-with-attributes", extSize: 24},
+		{name: "attributes-past-the-header", size: 512 << 10, spans: whole(512 << 10), extSize: 2000},
+		{name: "small", size: 5, spans: whole(5)},
+		{name: "half-records", size: 5000, spans: []tape.Span{{Offset: 512, Length: 1024}, {Offset: 3072, Length: 512}}},
+		{name: "long-holes", size: 3<<20 + 1, spans: []tape.Span{{Offset: 1 << 20, Length: 4096}}},
+		{name: "link", mode: ufs.TypeSymlink, size: 5, spans: whole(5), contents: []byte("small"), extSize: 24},
+		{name: "last", size: 100000, spans: whole(100000)},
+	}
+	noise := rand.NewChaCha8([32]byte{})
+	for i := range files {
+		if f := &files[i]; f.mode == 0 {
+			f.mode, f.contents = ufs.TypeFile, make([]byte, f.size)
+			for _, s := range f.spans {
+				_, _ = noise.Read(f.contents[s.Offset:][:s.Length])
+			}
+		}
+	}
+	return files
+}()
+
+// writeSample gives the Writer a big-endian volume, which Debian's restore could not read as it is.
+func writeSample(m tape.Medium, blockKiB int) error {
+	order := binary.BigEndian
+	w, err := tape.NewWriter(m, tape.Info{Date: time.Unix(sampleTime, 0), Order: order}, blockKiB)
+	if err != nil {
+		return err
+	}
+	inodes, dir, at := ufs.NewBitmap(64), make([]byte, 1024), 0
+	link := func(ino ufs.Ino, mode ufs.Mode, name string, length int) {
+		inodes.Set(ino)
+		order.PutUint32(dir[at:], uint32(ino))
+		order.PutUint16(dir[at+4:], uint16(length))
+		copy(dir[at+6:], append([]byte{mode.EntryType(), byte(len(name))}, name...))
+		at += length
+	}
+	link(2, ufs.TypeDir, ".", 12)
+	link(2, ufs.TypeDir, "..", 512-12-64*(len(sample)-1))
+	for i, f := range sample {
+		length := 64
+		if at == 512 {
+			length = 512
+		}
+		link(ufs.Ino(3+i), f.mode, f.name, length)
+	}
+	_ = w.Maps(inodes, inodes)
+	root := sampleFile{mode: ufs.TypeDir, size: len(dir), spans: []tape.Span{{Length: 1024}}, contents: dir, extSize: 24}
+	for i, f := range slices.Concat([]sampleFile{root}, sample) {
+		_ = w.Begin(&ufs.Attr{
+			Ino: ufs.Ino(2 + i), Mode: f.mode | 0o750, Size: int64(f.size), ExtSize: f.extSize,
+			UID: uint32(os.Getuid()), GID: uint32(os.Getgid()), Mtime: ufs.Time{Sec: sampleTime},
+		})
+		for _, s := range f.spans {
+			_ = w.Data([]tape.Span{s}, f.contents[s.Offset:][:s.Length])
+		}
+		_ = w.Attrs(make([]byte, f.extSize))
+		_ = w.End(f.name == "small")
+	}
+	return w.Close()
+}
+
+func sampleBytes(t *testing.T, blockKiB int) []byte {
+	t.Helper()
+	var b bytes.Buffer
+	must(t, writeSample(tape.Stream(&b), blockKiB))
+	return b.Bytes()
+}
+
+// dump writes the sample as a caller would.
+func dump(t *testing.T, o Options) error {
+	t.Helper()
+	if o.BlockKiB == 0 {
+		o.BlockKiB = 10
+	}
+	out, err := Open(t.Context(), o)
+	if err != nil {
+		return err
+	}
+	defer out.Abort()
+	if err := writeSample(out, o.BlockKiB); err != nil {
+		return err
+	}
+	return out.Commit(false)
+}
+
+// numbered returns the names that restore -M looks for.
+func numbered(prefix string, n int) (names []string) {
+	for i := range n {
+		names = append(names, fmt.Sprintf("%s%03d", prefix, i+1))
+	}
+	return names
+}
+
+// checkRestore has Debian's restore rebuild the sample from numbered volumes.
+func checkRestore(t *testing.T, prefix string, blockKiB int) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "restore"), "-r", "-M", "-b", fmt.Sprint(blockKiB), "-f", prefix)
+	cmd.Dir = t.TempDir()
+	cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir()) // its scratch files are named by the dump's date alone
+	output, err := cmd.CombinedOutput()
+	if rest := strings.ReplaceAll(string(output), "Converting to new file system format.\n", ""); err != nil || rest != "" {
+		t.Fatalf("restore: %v\n%s", err, output)
+	}
+	for _, f := range sample {
+		path := filepath.Join(cmd.Dir, f.name)
+		if f.mode == ufs.TypeSymlink {
+			if link, err := os.Readlink(path); link != string(f.contents) {
+				t.Errorf("%s points to %q: %v", f.name, link, err)
+			}
+			continue
+		}
+		checkContents(t, path, f.contents)
+		if info, _ := os.Stat(path); info.Mode() != 0o750 || info.ModTime().Unix() != sampleTime {
+			t.Errorf("%s has mode %v and time %v", f.name, info.Mode(), info.ModTime())
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func checkError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		t.Errorf("got %v, want one line with %q", err, want)
+	}
+}
+
+func checkContents(t *testing.T, path string, want []byte) {
+	t.Helper()
+	got, err := os.ReadFile(path)
+	must(t, err)
+	if !bytes.Equal(got, want) {
+		t.Errorf("%s has %d bytes, %.20q, want %d, %.20q", path, len(got), got, len(want), want)
+	}
+}
+
+// checkNames compares with all that is in the current directory.
+func checkNames(t *testing.T, want ...string) {
+	t.Helper()
+	if got, _ := filepath.Glob("*"); !slices.Equal(got, want) {
+		t.Errorf("the directory holds %q, want %q", got, want)
+	}
+}
+
+// enter makes a new directory the current one.
+func enter(t *testing.T) string {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	return dir
+}
