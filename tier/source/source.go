@@ -94,6 +94,9 @@ func (f *File) Section(offset, length int64) *File {
 // Size returns the length in bytes.
 func (f *File) Size() int64 { return f.size }
 
+// IsDevice reports whether this is a device and not an image file.
+func (f *File) IsDevice() bool { return f.device }
+
 // SectorSize returns the smallest unit that can be read, or can fail.
 func (f *File) SectorSize() int64 { return f.sector }
 

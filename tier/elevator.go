@@ -1,0 +1,208 @@
+package tier
+
+import (
+	"errors"
+	"io/fs"
+	"sync"
+	"syscall"
+
+	"warmdump/tier/source"
+)
+
+const (
+	// A gap is read through when that costs less than another request: up to
+	// shortGap always, and up to longGap while the read is still below smallRead.
+	shortGap  = 4 << 10
+	longGap   = 32 << 10
+	smallRead = 64 << 10
+)
+
+// elevator reads requests from the source in rising sweeps, merging neighbours,
+// with several reads in flight.
+type elevator struct {
+	source  *source.File
+	readers int
+	maxRead int64
+
+	mu      sync.Mutex
+	work    sync.Cond
+	stopped bool
+	// started and idle count readers, which start only when there is work for them.
+	started, idle int
+	// head is where the sweep has got to. Requests behind it wait for the next.
+	head          int64
+	ahead, behind requestHeap
+	// urgent holds what a reader is waiting for right now.
+	urgent requestHeap
+}
+
+func newElevator(src *source.File, ram int64) *elevator {
+	e := &elevator{source: src, readers: 16, maxRead: 512 << 10}
+	if ram < 64<<20 {
+		e.readers, e.maxRead = int(min(8, ram>>21)), 256<<10
+	}
+	e.work.L = &e.mu
+	return e
+}
+
+func (e *elevator) memory() int64 { return int64(e.readers) * (e.maxRead + source.Slack) }
+
+func (e *elevator) submit(requests []request, urgent bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, r := range requests {
+		for int64(len(r.into)) > e.maxRead {
+			r.load.batch.pending.Add(1)
+			e.enqueue(request{offset: r.offset, into: r.into[:e.maxRead], load: r.load}, urgent)
+			r.offset, r.into = r.offset+e.maxRead, r.into[e.maxRead:]
+		}
+		e.enqueue(r, urgent)
+	}
+	e.wake()
+}
+
+func (e *elevator) enqueue(r request, urgent bool) {
+	switch {
+	case urgent:
+		e.urgent.push(r)
+	case r.offset >= e.head:
+		e.ahead.push(r)
+	default:
+		e.behind.push(r)
+	}
+}
+
+// wake gets one more reader to look for work.
+func (e *elevator) wake() {
+	if e.idle > 0 {
+		e.idle--
+		e.work.Signal()
+	} else if e.started < e.readers {
+		e.started++
+		go e.read()
+	}
+}
+
+// stop lets the readers end, and fails what is still queued.
+func (e *elevator) stop() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stopped, e.idle = true, 0
+	e.work.Broadcast()
+}
+
+func (e *elevator) queued() bool { return len(e.urgent)+len(e.ahead)+len(e.behind) > 0 }
+
+// next waits for the requests that the next read will cover. It returns none
+// when the reader should end.
+func (e *elevator) next(run []request) (_ []request, span Extent, stopped bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for !e.queued() {
+		if e.stopped {
+			e.started--
+			return nil, span, true
+		}
+		e.idle++
+		e.work.Wait()
+	}
+	if len(e.urgent) > 0 {
+		run, span = e.merge(&e.urgent, run)
+	} else {
+		if len(e.ahead) == 0 {
+			e.ahead, e.behind = e.behind, e.ahead
+		}
+		run, span = e.merge(&e.ahead, run)
+		e.head = span.Offset
+	}
+	if e.queued() {
+		e.wake()
+	}
+	return run, span, e.stopped
+}
+
+// merge takes the queue's lowest request, and those that are worth reading with it.
+func (e *elevator) merge(queue *requestHeap, run []request) ([]request, Extent) {
+	first := queue.pop()
+	start, end := first.offset, first.end()
+	run = append(run, first)
+	for len(*queue) > 0 {
+		r := (*queue)[0]
+		gap := r.offset - end
+		if r.end()-start > e.maxRead || gap > longGap || gap > shortGap && r.offset-start > smallRead {
+			break
+		}
+		run, end = append(run, queue.pop()), max(end, r.end())
+	}
+	return run, Extent{Offset: start, Length: end - start}
+}
+
+func (e *elevator) read() {
+	scratch := make([]byte, e.maxRead+source.Slack)
+	var run []request
+	for {
+		var span Extent
+		var stopped bool
+		if run, span, stopped = e.next(run[:0]); len(run) == 0 {
+			return
+		}
+		if stopped || unwanted(run) {
+			for _, r := range run {
+				r.fail(Extent{Offset: r.offset, Length: int64(len(r.into))}, fs.ErrClosed)
+				r.finish()
+			}
+			continue
+		}
+		data, err := e.source.ReadBulk(scratch, span.Offset, span.Length)
+		for _, r := range run {
+			if err == nil {
+				copy(r.into, data[r.offset-span.Offset:])
+			} else {
+				e.salvage(r)
+			}
+			r.finish()
+		}
+		clear(run)
+	}
+}
+
+// unwanted reports whether every request is for a stream that has ended.
+func unwanted(run []request) bool {
+	for _, r := range run {
+		if w := r.load.batch.stream; w == nil || r.load.leads || !w.abandoned.Load() {
+			return false
+		}
+	}
+	return true
+}
+
+// salvage reads a request of a run that failed: alone, since the fault may lie
+// in a gap or a neighbour, and then sector by sector.
+func (e *elevator) salvage(r request) {
+	if _, err := e.source.ReadAt(r.into, r.offset); err == nil {
+		return
+	}
+	sector := e.source.SectorSize()
+	for offset, rest := r.offset, r.into; len(rest) > 0; {
+		n := min(int64(len(rest)), sector-offset%sector)
+		if _, err := e.source.ReadAt(rest[:n], offset); err != nil {
+			if !BadSector(err) {
+				n = int64(len(rest))
+			}
+			clear(rest[:n])
+			r.fail(Extent{Offset: offset, Length: n}, err)
+		}
+		offset, rest = offset+n, rest[n:]
+	}
+}
+
+// BadSector reports whether a read error is about the place that was read, so
+// that the rest of the source is still worth reading.
+func BadSector(err error) bool {
+	for _, errno := range []syscall.Errno{syscall.EIO, syscall.EILSEQ, syscall.EBADMSG, errMedium} {
+		if errors.Is(err, errno) {
+			return true
+		}
+	}
+	return false
+}
