@@ -1,0 +1,175 @@
+package volume
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"warmdump/tier"
+	"warmdump/ufs"
+)
+
+// A file is cached in pieces, whose Part says which:
+//
+//	0<<56 | n      the data in the n'th ChunkSize of the file, holes left out
+//	level<<56 | n  the indirect block of that level that maps file block n on
+//	4<<56          the attribute area
+const (
+	// ChunkSize is how much of a file one piece of data covers.
+	ChunkSize = 256 << 10
+
+	partShift = 56
+	attrsPart = 4 << partShift
+	// mapsAhead is how many indirect blocks of one file are fetched ahead of need.
+	mapsAhead = 16
+)
+
+var errLoop = errors.New("its blocks add up to more than the volume")
+
+// cutter cuts files into pieces. It reuses its buffers from file to file.
+type cutter struct {
+	v   *Volume
+	ctx context.Context
+
+	file *file
+	// voucher is what all of the file's pieces have in common.
+	voucher tier.Piece
+	// damage is the first fault in the file's block maps; err ends the reading.
+	damage, err error
+	mapped      int64
+
+	runs    [4][]ufs.Run
+	below   [4][]ufs.Indirect
+	extents []tier.Extent
+	spans   []ufs.Span
+}
+
+func (c *cutter) begin(f *file, voucher tier.Piece) {
+	c.file, c.voucher, c.damage, c.mapped = f, voucher, f.damage, 0
+}
+
+func (c *cutter) mapPiece(b ufs.Indirect) tier.Piece {
+	p := c.voucher
+	p.Part = uint64(b.Level)<<partShift | uint64(b.Logical/c.v.Super.Span(0))
+	p.Class, p.Once, p.Extents = tier.Metadata, false, []tier.Extent{tier.Extent(b.Extent)}
+	return p
+}
+
+func (c *cutter) attrsPiece() tier.Piece {
+	p := c.voucher
+	p.Part = attrsPart
+	extents, err := c.v.Super.AttrExtents(&c.file.Inode, nil)
+	if err != nil {
+		c.damage = cmp.Or(c.damage, err)
+		return p
+	}
+	for _, e := range extents {
+		p.Extents = append(p.Extents, tier.Extent(e))
+	}
+	return p
+}
+
+// walk yields the runs that overlap from..to, rising, and reports whether to go on.
+func (c *cutter) walk(from, to int64, yield func(ufs.Run) bool) bool {
+	var err error
+	c.runs[0], c.below[0], err = c.v.Super.Direct(&c.file.Inode, c.runs[0][:0], c.below[0][:0])
+	c.damage = cmp.Or(c.damage, err)
+	return c.descend(0, from, to, yield)
+}
+
+func (c *cutter) descend(depth int, from, to int64, yield func(ufs.Run) bool) bool {
+	s := c.v.Super
+	for _, run := range c.runs[depth] {
+		if run.Logical < to && run.Logical+run.Length > from && c.claim(run.Length) && !yield(run) {
+			return false
+		}
+	}
+	below := slices.DeleteFunc(c.below[depth], func(b ufs.Indirect) bool {
+		return b.Logical >= to || b.Logical+s.Span(b.Level) <= from
+	})
+	for i, block := range below {
+		if !c.claim(block.Length) {
+			break
+		}
+		if i%mapsAhead == 0 && i+1 < len(below) {
+			c.prefetchMaps(below[i:min(i+2*mapsAhead, len(below))])
+		}
+		piece := c.mapPiece(block)
+		raw, err := c.v.cached.Get(c.ctx, piece)
+		if c.err = fatal(err); c.err != nil {
+			return false
+		}
+		if audit := c.v.options.audit; audit != nil && err == nil {
+			audit(piece.Key, piece.Version, raw)
+		}
+		var bad error
+		c.runs[depth+1], c.below[depth+1], bad = s.Expand(&c.file.Inode, block, raw, c.runs[depth+1][:0], c.below[depth+1][:0])
+		c.damage = cmp.Or(c.damage, err, bad)
+		if !c.descend(depth+1, from, to, yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// claim ends a file whose pointers go round in circles.
+func (c *cutter) claim(bytes int64) bool {
+	if c.mapped += bytes; c.mapped > c.v.Super.Size {
+		c.damage = cmp.Or(c.damage, errLoop)
+		return false
+	}
+	return true
+}
+
+func (c *cutter) prefetchMaps(blocks []ufs.Indirect) {
+	pieces := make([]tier.Piece, len(blocks))
+	for i, b := range blocks {
+		pieces[i] = c.mapPiece(b)
+	}
+	c.v.cached.Prefetch(pieces)
+}
+
+// cut yields the pieces of data that overlap from..to, with the spans of the
+// file that each fills. Both are valid until yield returns.
+func (c *cutter) cut(from, to int64, yield func(p tier.Piece, spans []ufs.Span, last bool) bool) bool {
+	from, to = from/ChunkSize*ChunkSize, (to+ChunkSize-1)/ChunkSize*ChunkSize
+	c.extents, c.spans = c.extents[:0], c.spans[:0]
+	flush := func(last bool) bool {
+		p := c.voucher
+		p.Part, p.Extents = uint64(c.spans[0].Offset/ChunkSize), c.extents
+		if c.damage != nil {
+			p.Trust = tier.RAMOnly // rule 7: its holes may be pointers that could not be read
+		}
+		ok := yield(p, c.spans, last)
+		c.extents, c.spans = c.extents[:0], c.spans[:0]
+		return ok
+	}
+	return c.walk(from, to, func(run ufs.Run) bool {
+		for at, end := max(run.Logical, from), min(run.Logical+run.Length, to); at < end; {
+			if len(c.spans) > 0 && c.spans[0].Offset/ChunkSize != at/ChunkSize && !flush(false) {
+				return false
+			}
+			length := min(end-at, ChunkSize-at%ChunkSize)
+			c.extents = append(c.extents, tier.Extent{Offset: run.Offset + at - run.Logical, Length: length})
+			if n := len(c.spans) - 1; n >= 0 && c.spans[n].Offset+c.spans[n].Length == at {
+				c.spans[n].Length += length
+			} else {
+				c.spans = append(c.spans, ufs.Span{Offset: at, Length: length})
+			}
+			at += length
+		}
+		return true
+	}) && (len(c.spans) == 0 || flush(true))
+}
+
+// scatter copies the spans' data to where it belongs in a buffer that starts at
+// this offset of the file.
+func scatter(into []byte, offset int64, spans []ufs.Span, data []byte) {
+	for _, s := range spans {
+		if start := max(s.Offset, offset); start < min(s.Offset+s.Length, offset+int64(len(into))) {
+			copy(into[start-offset:], data[start-s.Offset:s.Length])
+		}
+		data = data[s.Length:]
+	}
+}
