@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/pbnjay/memory"
+	"github.com/spf13/pflag"
+
+	"warmdump/diskcache"
+	"warmdump/tier"
+)
+
+const (
+	defaultRAM = 256 << 20
+	maxRAMMiB  = 1 << 24
+)
+
+// cacheFlags are the flags of every command that reads through the cache.
+type cacheFlags struct {
+	ramMiB           int64
+	dir, size, stats string
+	noCache, refresh bool
+}
+
+func registerCacheDir(flags *pflag.FlagSet, dir *string) {
+	flags.StringVar(dir, "cache-dir", "", "keep the disk tier in `DIR` (default $WARMDUMP_CACHE_DIR, else /var/cache/warmdump for root, else in the user's cache directory)")
+}
+
+// cacheDir resolves the value of --cache-dir.
+func cacheDir(flag string) string {
+	return cmp.Or(flag, os.Getenv("WARMDUMP_CACHE_DIR"), diskcache.DefaultDir())
+}
+
+func (f *cacheFlags) register(flags *pflag.FlagSet) {
+	flags.Int64VarP(&f.ramMiB, "ram", "C", 0, "`MIB` of RAM for blocks and buffers (default 256, or an eighth of a small machine's)")
+	registerCacheDir(flags, &f.dir)
+	flags.StringVar(&f.size, "cache-size", "", "the cache directory's budget, a `SIZE` such as 20G, which it remembers (default 10GiB)")
+	flags.BoolVar(&f.noCache, "no-cache", false, "go without the disk tier")
+	flags.BoolVar(&f.refresh, "refresh", false, "read everything from the source, and renew the cache")
+	flags.StringVar(&f.stats, "stats", "", "write counters to `FILE` as JSON at exit")
+}
+
+func (f *cacheFlags) options(warn func(string)) (tier.Options, error) {
+	if f.ramMiB < 0 || f.ramMiB > maxRAMMiB {
+		return tier.Options{}, fmt.Errorf("-C %d is not between 0 and %d MiB", f.ramMiB, maxRAMMiB)
+	}
+	o := tier.Options{RAM: f.ramMiB << 20, Warn: warn}
+	if o.RAM == 0 {
+		o.RAM = min(defaultRAM, int64(cmp.Or(memory.TotalMemory()/8, defaultRAM)))
+	}
+	if f.size != "" {
+		var err error
+		if o.Budget, err = diskcache.ParseSize(f.size); err != nil {
+			return o, fmt.Errorf("--cache-size: %w", err)
+		}
+	}
+	if f.noCache && f.refresh {
+		return o, errors.New("--refresh renews the disk tier, so it cannot go with --no-cache")
+	}
+	if !f.noCache {
+		o.Dir = cacheDir(f.dir)
+	}
+	return o, nil
+}
+
+func (f *cacheFlags) open(warn func(string)) (*tier.Cache, error) {
+	o, err := f.options(warn)
+	if err != nil {
+		return nil, err
+	}
+	limitGarbage()
+	return tier.Open(o), nil
+}
+
+// limitGarbage keeps the process near -C.
+func limitGarbage() { debug.SetGCPercent(50) }
+
+func (f *cacheFlags) writeStats(stats any) error {
+	if f.stats == "" {
+		return nil
+	}
+	data, err := json.MarshalIndent(stats, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(f.stats, append(data, '\n'), 0o644)
+}

@@ -1,0 +1,135 @@
+package dump
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/zeebo/xxh3"
+
+	"warmdump/ufs"
+)
+
+// A census lists every inode as a dump saw it. A date alone cannot show that a
+// volume was rolled back or replaced; an old inode that the census lacks does.
+// All numbers are little-endian:
+//
+//	"wdcensus" | version u32 | flags u32 | fs_id 2 x u32 | last write i64
+//	an inode:  uvarint (distance from the one before << 1 | unsaved) | state u32 | identity u16
+//	xxh3 of all the above u64
+const (
+	censusMagic   = "wdcensus"
+	censusVersion = 1
+	censusHeader  = 32
+	censusLive    = 1
+	markBytes     = 6
+)
+
+var errBadCensus = errors.New("its census is damaged, or of an unknown version")
+
+// mark is what the census holds of an inode: a hash of its state, then one of
+// what stays the same while the number belongs to one file.
+type mark [markBytes]byte
+
+func markOf(a *ufs.Attr) (m mark) {
+	var facts [56]byte
+	for i, fact := range [...]int64{
+		int64(a.Gen)<<16 | int64(a.Mode.Type()), a.Birth.Sec<<30 | int64(a.Birth.Nsec),
+		a.Ctime.Sec, a.Mtime.Sec, int64(a.Ctime.Nsec)<<32 | int64(a.Mtime.Nsec), a.Size, int64(a.Mode),
+	} {
+		binary.LittleEndian.PutUint64(facts[8*i:], uint64(fact))
+	}
+	binary.LittleEndian.PutUint32(m[:], uint32(xxh3.Hash(facts[:])))
+	binary.LittleEndian.PutUint16(m[4:], uint16(xxh3.Hash(facts[:16])))
+	return m
+}
+
+func (m mark) sameFile(other mark) bool { return [2]byte(m[4:]) == [2]byte(other[4:]) }
+
+// census is this dump's census.
+type census struct {
+	// marks has one for each inode in use, by rising number.
+	marks []mark
+	// unsaved has the inodes whose present state is in no archive of the chain.
+	unsaved ufs.Bitmap
+	live    bool
+}
+
+// WriteCensus writes what the next incremental needs to check this dump as its
+// base. Call it after [Plan.Write].
+func (p *Plan) WriteCensus(w io.Writer) error {
+	sum := xxh3.New()
+	out := bufio.NewWriter(io.MultiWriter(w, sum))
+	var flags uint32
+	if p.census.live {
+		flags |= censusLive
+	}
+	record := []byte(censusMagic)
+	for _, field := range []uint32{censusVersion, flags, p.volume.Super.ID[0], p.volume.Super.ID[1]} {
+		record = binary.LittleEndian.AppendUint32(record, field)
+	}
+	_, _ = out.Write(binary.LittleEndian.AppendUint64(record, uint64(p.volume.Super.LastWrite.Unix()))) // Flush has the error
+	marks, last := p.census.marks, ufs.Ino(0)
+	for ino := range p.volume.InUse.All() {
+		step := uint64(ino-last) << 1
+		if p.census.unsaved.Has(ino) {
+			step |= 1
+		}
+		record = append(binary.AppendUvarint(record[:0], step), marks[0][:]...)
+		_, _ = out.Write(record)
+		marks, last = marks[1:], ino
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	return binary.Write(w, binary.LittleEndian, sum.Sum64())
+}
+
+// baseCensus reads the base's census, by rising inode number.
+type baseCensus struct {
+	id        [2]uint32
+	lastWrite int64
+	live      bool
+
+	rest    []byte
+	ino     uint64
+	mark    mark
+	unsaved bool
+}
+
+func readCensus(path string) (*baseCensus, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return parseCensus(data)
+}
+
+func parseCensus(data []byte) (*baseCensus, error) {
+	le, end := binary.LittleEndian, len(data)-8
+	if end < censusHeader || string(data[:8]) != censusMagic || le.Uint32(data[8:]) != censusVersion ||
+		xxh3.Hash(data[:end]) != le.Uint64(data[end:]) {
+		return nil, errBadCensus
+	}
+	return &baseCensus{
+		live:      le.Uint32(data[12:])&censusLive != 0,
+		id:        [2]uint32{le.Uint32(data[16:]), le.Uint32(data[20:])},
+		lastWrite: int64(le.Uint64(data[24:])),
+		rest:      data[censusHeader:end],
+	}, nil
+}
+
+// seek moves on to an inode, and reports whether the census has it.
+func (c *baseCensus) seek(ino ufs.Ino) bool {
+	for c.ino < uint64(ino) {
+		step, n := binary.Uvarint(c.rest)
+		if n <= 0 || len(c.rest) < n+markBytes {
+			return false
+		}
+		c.ino, c.unsaved, c.mark = c.ino+step>>1, step&1 != 0, mark(c.rest[n:])
+		c.rest = c.rest[n+markBytes:]
+	}
+	return c.ino == uint64(ino)
+}

@@ -1,0 +1,112 @@
+// Package dump makes dump(8)'s passes over a volume: it decides what goes into
+// an archive, and in what order.
+//
+// [Prepare] scans the inodes (pass I) and the directories (pass II), and
+// [Plan.Write] writes the directories (pass III) and the other files (pass IV).
+// Nothing here depends on what the cache holds.
+package dump
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"warmdump/ufs"
+	"warmdump/ufs/tape"
+	"warmdump/ufs/volume"
+	"warmdump/ufs/volume/locate"
+)
+
+// Options says what to dump.
+type Options struct {
+	Level int
+	// HonourNoDump is the lowest level that leaves out files flagged nodump.
+	HonourNoDump int
+	// Date is the dump's date. If it is zero, the volume decides.
+	Date time.Time
+	// Base is the date of the dump to build on. If it is zero, everything is dumped.
+	Base time.Time
+	// Census is the file that [Plan.WriteCensus] wrote for the base. Without it,
+	// the base is taken on its date.
+	Census string
+	// NoDates writes both dates as zero, and NoAtime each file's mtime for its atime.
+	NoDates, NoAtime bool
+	BlockKiB         int
+	Host             string
+	// Log takes messages for the user, a line each.
+	Log func(string)
+}
+
+// Plan is a dump that is ready to be written.
+type Plan struct {
+	// Base is zero if there was none, or if it does not fit the volume.
+	Date, Base time.Time
+	// Records estimates the archive's size.
+	Records int64
+
+	options Options
+	target  *locate.Target
+	volume  *volume.Volume
+	census  *census
+	tree    *tree
+
+	// dumped has the inodes that go into the archive.
+	dumped ufs.Bitmap
+	// hollow has those that go in without their contents.
+	hollow ufs.Bitmap
+	// stray has the free inodes that directories name.
+	stray  []ufs.Ino
+	writer atomic.Pointer[tape.Writer]
+}
+
+var errScanAgain = errors.New("the groups' bitmaps may hide inodes")
+
+// Prepare opens the volume and works out what to dump. The caller still owns t.
+func Prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options) (*Plan, error) {
+	if o.Log == nil {
+		o.Log = func(string) {}
+	}
+	p, err := prepare(ctx, t, vo, o)
+	if errors.Is(err, errScanAgain) {
+		vo.Thorough, vo.Refresh = true, false
+		p, err = prepare(ctx, t, vo, o)
+	}
+	return p, err
+}
+
+func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options) (*Plan, error) {
+	s := newSelection(t.Super, o)
+	vo.Full, vo.Visit = o.Level == 0 || o.Base.IsZero(), s.visit
+	v, err := volume.Open(ctx, t, vo)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Base: o.Base, options: o, target: t, volume: v, census: s.census}
+	if s.fault != "" {
+		v.Close()
+		o.Log("the last dump of this name cannot be built on: " + s.fault + "; this will be a full dump")
+		o.Base, vo.Refresh = time.Time{}, false
+		return prepare(ctx, t, vo, o)
+	}
+	if err := p.choose(ctx, s); err != nil {
+		v.Close()
+		return nil, err
+	}
+	if p.Date = o.Date; p.Date.IsZero() {
+		p.Date = dumpDate(t, v.NewestChange, p.Base, time.Now())
+	}
+	p.census.live = v.Live()
+	return p, nil
+}
+
+// Written returns how many records have been written. Any goroutine may ask.
+func (p *Plan) Written() int64 {
+	if w := p.writer.Load(); w != nil {
+		return w.Records()
+	}
+	return 0
+}
+
+// Close closes the volume, which commits the cache.
+func (p *Plan) Close() { p.volume.Close() }

@@ -1,0 +1,94 @@
+package dump
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+
+	"warmdump/ufs"
+	"warmdump/ufs/tape"
+	"warmdump/ufs/volume"
+)
+
+// selection is pass I: which inodes have changed since the base.
+type selection struct {
+	full, honour bool
+	since        int64
+	// base is nil if there is no census to hold the volume against.
+	base *baseCensus
+	// fault says why the base does not fit the volume.
+	fault string
+
+	changed, noDump ufs.Bitmap
+	// reborn has the inodes whose number belonged to another file at the base.
+	reborn ufs.Bitmap
+	// records is the size of the changed inodes other than directories.
+	records int64
+	census  *census
+}
+
+func newSelection(super *ufs.Superblock, o Options) *selection {
+	set := func() ufs.Bitmap { return ufs.NewBitmap(super.Inodes()) }
+	s := &selection{
+		full: o.Base.IsZero(), honour: o.Level >= o.HonourNoDump, since: o.Base.Unix(),
+		changed: set(), noDump: set(), reborn: set(), census: &census{unsaved: set()},
+	}
+	if s.full || o.Census == "" {
+		return s
+	}
+	var err error
+	switch s.base, err = readCensus(o.Census); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		s.fault = err.Error()
+	case s.base.id != super.ID:
+		s.fault = "it was of another volume"
+	case s.base.lastWrite > super.LastWrite.Unix():
+		s.fault = "the volume has been rolled back since"
+	}
+	return s
+}
+
+func (s *selection) visit(in *ufs.Inode) (wanted bool) {
+	m := markOf(&in.Attr)
+	s.census.marks = append(s.census.marks, m)
+	changed := s.full || in.Mtime.Sec >= s.since || in.Ctime.Sec >= s.since
+	if s.base != nil {
+		changed = s.againstCensus(in, m, changed)
+	}
+	if s.honour && in.Flags&ufs.FlagNoDump != 0 {
+		s.noDump.Set(in.Ino)
+	}
+	if changed {
+		s.changed.Set(in.Ino)
+		if in.Mode.Type() != ufs.TypeDir {
+			s.records += records(in)
+		}
+	}
+	return changed
+}
+
+// againstCensus reports whether the inode must be dumped, given what its dates say.
+func (s *selection) againstCensus(in *ufs.Inode, m mark, byDate bool) bool {
+	listed := s.base.seek(in.Ino)
+	if listed && !m.sameFile(s.base.mark) {
+		s.reborn.Set(in.Ino)
+	}
+	switch {
+	case byDate:
+	case listed && m == s.base.mark:
+		return s.base.unsaved
+	case s.base.live && in.Ctime.Sec >= s.since-int64(volume.SettleTime/time.Second):
+		// It had not reached the disk when the base was taken.
+	default:
+		s.fault = "the volume has been rolled back or replaced since"
+	}
+	return true
+}
+
+func records(in *ufs.Inode) int64 {
+	if in.Flags&ufs.FlagSnapshot != 0 {
+		return 1
+	}
+	return tape.FileRecords(&in.Attr, in.Allocated)
+}
