@@ -175,7 +175,7 @@ func (v *Volume) vouch(f *file) tier.Piece {
 	case f.Mode.Type() == ufs.TypeDir:
 		p.Class = tier.Metadata
 		p.Version ^= fresh.now.DirSalt
-		if !fresh.dirsTallied.Load() { // rule 6
+		if !fresh.dirsTallied.Load() || f.Ino == ufs.RootIno { // rule 6; Open reads the root before any tally
 			p.Trust = tier.ByStamp
 		}
 	case f.Size >= largeFile:
