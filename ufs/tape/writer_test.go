@@ -77,7 +77,7 @@ func randomFile(r *rand.Rand, ino ufs.Ino, large bool) givenFile {
 	for at := 0; at < size; {
 		length := min(size-at, (1+r.IntN(longest))*512)
 		if r.IntN(3) >= holes {
-			f.spans = append(f.spans, Span{int64(at), int64(length)})
+			f.spans = append(f.spans, Span{Offset: int64(at), Length: int64(length)})
 			_, _ = noise.Read(f.contents[at : at+length])
 		}
 		at += length
@@ -240,7 +240,7 @@ func TestWriterVolumeEndsAnywhereInTheLastBlock(t *testing.T) {
 	for room := 10 * RecordSize; room <= 21*RecordSize; room += 512 {
 		medium := newShelf(t, 10, func() int { return room })
 		w, _ := NewWriter(medium, writerInfo, 10)
-		f := givenFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeFile, Size: 7000}, spans: []Span{{0, 7000}}, contents: bytes.Repeat([]byte("x"), 7000)}
+		f := givenFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeFile, Size: 7000}, spans: []Span{{Offset: 0, Length: 7000}}, contents: bytes.Repeat([]byte("x"), 7000)}
 		if err := errors.Join(w.Maps(nil, nil), f.writeTo(w), w.Close()); err != nil {
 			t.Fatalf("volumes of %d bytes: %v", room, err)
 		}
@@ -263,7 +263,7 @@ func TestWriterSwapsBigEndianDirectoriesAndAttributes(t *testing.T) {
 		info, out := writerInfo, new(bytes.Buffer)
 		info.Order, info.UFS1 = order, order == binary.BigEndian
 		w, _ := NewWriter(Stream(out), info, 10)
-		f := givenFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeDir, Size: 1536, ExtSize: 40}, spans: []Span{{0, 512}, {512, 1024}}, contents: dir, area: area}
+		f := givenFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeDir, Size: 1536, ExtSize: 40}, spans: []Span{{Offset: 0, Length: 512}, {Offset: 512, Length: 1024}}, contents: dir, area: area}
 		if err := errors.Join(f.writeTo(w), w.Close()); err != nil || order.Uint32(area) != 16 {
 			t.Fatalf("%v; the caller's area begins %x", err, area[:4])
 		}
@@ -287,7 +287,7 @@ func TestWriterEstimates(t *testing.T) {
 	} {
 		f, allocated := givenFile{attr: c.attr, area: make([]byte, c.attr.ExtSize)}, int64(c.attr.ExtSize)
 		if c.dense {
-			f.spans, f.contents, allocated = []Span{{0, c.attr.Size}}, make([]byte, c.attr.Size), allocated+c.attr.Size
+			f.spans, f.contents, allocated = []Span{{Offset: 0, Length: c.attr.Size}}, make([]byte, c.attr.Size), allocated+c.attr.Size
 		}
 		w, _ := NewWriter(Stream(io.Discard), writerInfo, 1)
 		if err := errors.Join(w.Maps(ufs.NewBitmap(9000), nil), f.writeTo(w), w.Close()); err != nil {
@@ -302,9 +302,11 @@ func TestWriterEstimates(t *testing.T) {
 func TestWriterRefusesMisuse(t *testing.T) {
 	data := make([]byte, 512)
 	for want, misuse := range map[string]func(w *Writer) error{
-		"out of order":      func(w *Writer) error { return w.Data([]Span{{1024, 256}, {512, 256}}, data) },
-		"out of range":      func(w *Writer) error { return w.Data([]Span{{2048, 512}}, data) },
-		"outside its spans": func(w *Writer) error { return w.Data([]Span{{0, 100}}, data) },
+		"out of order": func(w *Writer) error {
+			return w.Data([]Span{{Offset: 1024, Length: 256}, {Offset: 512, Length: 256}}, data)
+		},
+		"out of range":      func(w *Writer) error { return w.Data([]Span{{Offset: 2048, Length: 512}}, data) },
+		"outside its spans": func(w *Writer) error { return w.Data([]Span{{Offset: 0, Length: 100}}, data) },
 		"wrong size":        func(w *Writer) error { return w.Attrs(data) },
 		"missing":           func(w *Writer) error { return w.End(false) },
 		"not ended":         func(w *Writer) error { return w.Close() },
@@ -334,7 +336,7 @@ func TestWriterDoesNotAllocate(t *testing.T) {
 	w, _ := NewWriter(Stream(io.Discard), writerInfo, 10)
 	attr, data := ufs.Attr{Mode: ufs.TypeFile, Size: 1 << 20}, make([]byte, 50000)
 	if n := testing.AllocsPerRun(100, func() {
-		_, _, _ = w.Begin(&attr), w.Data([]Span{{0, 50000}}, data), w.End(false)
+		_, _, _ = w.Begin(&attr), w.Data([]Span{{Offset: 0, Length: 50000}}, data), w.End(false)
 	}); n > 0 || w.Close() != nil {
 		t.Errorf("%v allocations a file", n)
 	}
@@ -353,7 +355,7 @@ func BenchmarkWriter(b *testing.B) {
 				_ = w.Begin(&attr)
 				for at := int64(0); at < c.data; at += int64(len(data)) {
 					n := min(c.data-at, int64(len(data)))
-					_ = w.Data([]Span{{at, n}}, data[:n])
+					_ = w.Data([]Span{{Offset: at, Length: n}}, data[:n])
 				}
 				if err := w.End(false); err != nil {
 					b.Fatal(err)

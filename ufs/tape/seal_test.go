@@ -1,0 +1,67 @@
+package tape
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"testing"
+
+	"warmdump/ufs"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+func readsWithoutFault(t *testing.T, contents [][]byte) bool {
+	var volumes []*Volume
+	for _, data := range contents {
+		v, err := NewVolume("volume", bytes.NewReader(data))
+		if err != nil {
+			return false
+		}
+		defer v.Close()
+		volumes = append(volumes, v)
+	}
+	r := NewReader(t.Context(), volumes, func(error) {})
+	defer r.Close()
+	for r.Next() != nil {
+	}
+	return r.Faults() == 0
+}
+
+func TestSealCatchesFlipsAndCuts(t *testing.T) {
+	medium := newShelf(t, 4, func() int { return 8 * RecordSize })
+	w, _ := NewWriter(medium, writerInfo, 4)
+	inodes := ufs.NewBitmap(8)
+	inodes.Set(3)
+	f := givenFile{attr: ufs.Attr{Ino: 3, Mode: ufs.TypeFile, Size: 5500}, spans: []Span{{Length: 5500}}, contents: make([]byte, 5500)}
+	if err := errors.Join(w.Maps(inodes, inodes), f.writeTo(w), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	volumes := medium.volumes // the second has data, then three end records
+	if len(volumes) != 2 || !readsWithoutFault(t, volumes) {
+		t.Fatalf("%d volumes, or a fault in the sound archive", len(volumes))
+	}
+	for v, volume := range volumes {
+		for bit := range len(volume) * 8 {
+			stride := testenv.Scale(499, 1)
+			if bit/8%RecordSize >= atSignature {
+				stride = testenv.Scale(7, 1)
+			}
+			if bit%stride == 0 {
+				volume[bit/8] ^= 1 << (bit % 8)
+				if readsWithoutFault(t, volumes) {
+					t.Fatalf("volume %d: bit %d was flipped unnoticed", v+1, bit)
+				}
+				volume[bit/8] ^= 1 << (bit % 8)
+			}
+		}
+		for size := 0; size < len(volume); size += testenv.Scale(256, 1) {
+			cut := slices.Clone(volumes)
+			if cut[v] = volume[:size]; readsWithoutFault(t, cut) {
+				t.Fatalf("volume %d was cut to %d bytes unnoticed", v+1, size)
+			}
+		}
+	}
+	if readsWithoutFault(t, volumes[:1]) {
+		t.Error("a missing volume went unnoticed")
+	}
+}
