@@ -31,8 +31,11 @@ Run under the name dump or rdump, it is "warmdump dump".`,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
+		newDumpCommand(),
+		newVerifyCommand(),
 		newRestoreCommand(),
-	// commands
+		newMountCommand(),
+		newManualCommand(),
 	)
 	return root
 }

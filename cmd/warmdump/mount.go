@@ -1,0 +1,68 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"warmdump/ufs/volume/locate"
+)
+
+// mountCommand is the command line of "warmdump mount".
+type mountCommand struct {
+	cache              cacheFlags
+	source             locate.Request
+	dir, sourceVersion string
+	raw, allowOther    bool
+}
+
+func newMountCommand() *cobra.Command {
+	var m mountCommand
+	cmd := &cobra.Command{
+		Use:   "mount [flags] SOURCE DIR",
+		Short: "Show a volume's files, or any disk's bytes, through the cache",
+		Long: `Mount shows the files of a UFS volume in DIR, read-only, through the cache. It
+shares the cache with dump, so either one warms the other.
+
+With --raw, DIR/disk holds the bytes of any device or image. They stay in the
+disk cache only for an unchanged image file, or under --source-version.
+
+It runs until DIR is unmounted or a signal arrives. It needs FUSE, on Linux or
+FreeBSD.`,
+		Example: `  warmdump mount /dev/ada1p2 /mnt &
+  warmdump mount --partition rootfs vm.img /mnt &
+  warmdump mount --raw --source-version snap-0412 /dev/sdb /mnt &
+  umount /mnt`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if err := m.check(args); err != nil {
+				return usageError(cmd, err)
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m.source.Operand, m.dir = args[0], args[1]
+			return m.run(cmd)
+		},
+	}
+	flags := cmd.Flags()
+	m.cache.register(flags)
+	flags.StringVar(&m.source.Partition, "partition", "", "the volume's `number, label or letter` on a whole disk")
+	flags.StringVarP(&m.source.Name, "name", "U", "", "the source's `name` in the cache (default: its path)")
+	flags.BoolVar(&m.raw, "raw", false, "show the source's bytes as DIR/disk")
+	flags.StringVar(&m.sourceVersion, "source-version", "", "with --raw, a `name` that stands for exactly these bytes, such as a snapshot's id")
+	flags.BoolVar(&m.allowOther, "allow-other", false, "let other users in, as far as the files' modes allow")
+	return cmd
+}
+
+func (m *mountCommand) check(args []string) error {
+	switch {
+	case len(args) != 2:
+		return fmt.Errorf("mount takes a source and a directory, not %d operands", len(args))
+	case m.raw && m.source.Partition != "":
+		return errors.New("--raw shows the whole source, so it takes no --partition")
+	case !m.raw && m.sourceVersion != "":
+		return errors.New("--source-version is for --raw; a volume's inodes tell its versions")
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+//go:build linux || freebsd
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"warmdump/tier"
+	"warmdump/tier/source"
+	"warmdump/ufs/display"
+	"warmdump/ufs/mount"
+	"warmdump/ufs/volume/locate"
+)
+
+type mountStats struct {
+	Status  string  `json:"status"`
+	Error   string  `json:"error,omitempty"`
+	Name    string  `json:"name"`
+	Seconds float64 `json:"seconds"`
+	tier.Stats
+}
+
+func (m *mountCommand) run(cmd *cobra.Command) error {
+	ctx, stop := interruptible(cmd.Context())
+	defer stop()
+	// A mount may outlive whatever reads its messages.
+	signal.Ignore(syscall.SIGPIPE)
+	log := func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), "warmdump:", display.Text(line)) }
+
+	began, stats := time.Now(), mountStats{Status: "ok"}
+	cache, err := m.cache.open(log)
+	if err == nil {
+		serve := m.serveTree
+		if m.raw {
+			serve = m.serveRaw
+		}
+		stats.Name, err = serve(ctx, mount.Options{Dir: m.dir, Cache: cache, Refresh: m.cache.refresh, AllowOther: m.allowOther, Log: log})
+		cache.Close()
+		stats.Stats = cache.Stats()
+	}
+	if err != nil {
+		stats.Status, stats.Error = "failed", err.Error()
+	}
+	stats.Seconds = time.Since(began).Seconds()
+	return cmp.Or(err, m.cache.writeStats(stats))
+}
+
+func (m *mountCommand) serveTree(ctx context.Context, o mount.Options) (name string, err error) {
+	target, err := locate.Open(ctx, m.source)
+	if err != nil {
+		return "", err
+	}
+	defer target.Close()
+	if target.Writable {
+		o.Log(target.Name + " is mounted read-write: reads here will fail once it is written to")
+	}
+	return target.Name, mount.Tree(ctx, target, o)
+}
+
+func (m *mountCommand) serveRaw(ctx context.Context, o mount.Options) (name string, err error) {
+	src, err := source.Open(m.source.Operand)
+	if err != nil {
+		return "", err
+	}
+	defer src.Close()
+	path, err := filepath.Abs(m.source.Operand)
+	if err != nil {
+		return "", err
+	}
+	name = locate.Name(cmp.Or(m.source.Name, path), "")
+	return name, mount.Raw(ctx, src, name, m.sourceVersion, o)
+}

@@ -1,0 +1,56 @@
+//go:build linux || freebsd
+
+package mount
+
+import (
+	"math/bits"
+	"sync"
+)
+
+const (
+	// block is the unit in which a raw source is cached.
+	block = 128 << 10
+	// regionBlocks is the most blocks that are read around one: a bit each in a word.
+	regionBlocks = 64
+	// leastCluster is the blocks that any miss brings.
+	leastCluster = 2
+	// blocksPerUse is how many blocks are read for each that has been used nearby.
+	blocksPerUse = 8
+)
+
+// clusters decides how much to read around a block. A seek costs as much as a
+// MiB or more of reading, so each block in use buys about that much of its
+// surroundings. Scattered reads stay small, and a busy region is read whole.
+type clusters struct {
+	most int // blocks
+
+	mu      sync.Mutex
+	regions recent[int64, region]
+}
+
+// region has a bit for each block.
+type region struct{ used, fetched uint64 }
+
+// note records the use of a block, and returns the blocks to read with it.
+func (c *clusters) note(number int64) (around []int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key, at := number/regionBlocks, int(number%regionBlocks)
+	r, _, _ := c.regions.get(key)
+	r.used |= 1 << at
+	var wanted uint64
+	if r.fetched&(1<<at) == 0 {
+		for size := leastCluster; size <= c.most; size *= 2 {
+			cluster := (uint64(1)<<size - 1) << (at / size * size)
+			if size == leastCluster || (bits.OnesCount64(r.used&cluster)-1)*blocksPerUse >= size {
+				wanted = cluster &^ r.fetched
+			}
+		}
+	}
+	r.fetched |= wanted
+	c.regions.put(key, r, int64(bits.OnesCount64(wanted))*block)
+	for ; wanted != 0; wanted &= wanted - 1 {
+		around = append(around, key*regionBlocks+int64(bits.TrailingZeros64(wanted)))
+	}
+	return around
+}

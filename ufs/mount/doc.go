@@ -1,0 +1,6 @@
+// Package mount gives any program the cache, through FUSE on Linux and FreeBSD.
+// [Tree] shows a volume's files, and [Raw] shows a source's bytes as one file.
+//
+// A mount is read-only and shows one state of its source. Once the source has
+// changed, requests fail with ESTALE.
+package mount

@@ -1,0 +1,178 @@
+//go:build linux || freebsd
+
+package mount
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"syscall"
+
+	"github.com/zeebo/xxh3"
+
+	"warmdump/tier"
+	"warmdump/tier/source"
+	"warmdump/ufs"
+)
+
+// rawPrefix keeps a source's raw blocks apart from its files in the cache.
+const rawPrefix = "raw:"
+
+const diskIno = 3
+
+// Raw shows the bytes of src as the file "disk" in o.Dir, until that is
+// unmounted or ctx ends.
+//
+// Blocks go to the disk tier under version, which the caller vouches for. If it
+// is empty they go there only for an image file, under the file's identity.
+func Raw(ctx context.Context, src *source.File, name, version string, o Options) error {
+	if err := o.checkDir(); err != nil {
+		return err
+	}
+	r := &raw{
+		source:    src,
+		sequences: sequences{maxWindow: o.Cache.RAM() / 8},
+		clusters:  clusters{most: int(min(regionBlocks, max(leastCluster, o.Cache.RAM()/16/block)))},
+		names:     newDirectory([]entry{{".", ufs.RootIno, ufs.TypeDir}, {"..", ufs.RootIno, ufs.TypeDir}, {"disk", diskIno, ufs.TypeFile}}, nil),
+	}
+	if err := r.describe(); err != nil {
+		return err
+	}
+	var settled bool
+	r.identity, settled = src.Identity()
+	r.version = r.identity
+	if version != "" {
+		r.version = xxh3.HashStringSeed(version, uint64(src.Size()))
+	}
+	persistent := settled || version != ""
+	if !persistent && o.Cache.Dir() != "" {
+		o.Log("using RAM only, since nothing would tell a later run that the source has changed; --source-version names its contents")
+	}
+
+	r.volume = o.Cache.Volume(rawPrefix+name, src, tier.VolumeOptions{Kind: "mount --raw", RAMOnly: !persistent})
+	defer r.volume.Close()
+	r.volume.SetGuard(func() bool { return !r.changed() })
+	// A block counts as fetched for about as long as one of the tiers holds it.
+	r.clusters.regions.limit = o.Cache.RAM() / 2
+	if disk := r.volume.Disk(); disk != nil {
+		r.clusters.regions.limit *= 8
+		state := binary.LittleEndian.AppendUint64(nil, r.version)
+		if old := disk.State(); o.Refresh || !bytes.Equal(old, state) {
+			if old != nil && !o.Refresh {
+				o.Log("starting cold: the source is not the version that was cached")
+			}
+			disk.Reset()
+			disk.SetState(state)
+		}
+	}
+	return serve(ctx, r, name, o)
+}
+
+// raw is the view of a source's bytes.
+type raw struct {
+	source   *source.File
+	identity uint64 // 0 for a device
+	version  uint64
+	volume   *tier.Volume
+
+	root, disk ufs.Inode
+	names      *directory
+
+	sequences sequences
+	clusters  clusters
+}
+
+// describe gives the file the source's owner, read permissions and time.
+func (r *raw) describe() error {
+	info, err := r.source.Stat()
+	if err != nil {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	when := ufs.Time{Sec: info.ModTime().Unix(), Nsec: int32(info.ModTime().Nanosecond())}
+	r.root.Attr = ufs.Attr{Ino: ufs.RootIno, Mode: ufs.TypeDir | 0o555, Links: 2, UID: owner.Uid, GID: owner.Gid, Atime: when, Mtime: when, Ctime: when}
+	r.disk = r.root
+	r.disk.Ino, r.disk.Mode, r.disk.Links = diskIno, ufs.TypeFile|ufs.Mode(info.Mode()&0o444), 1
+	r.disk.Size, r.disk.Allocated = r.source.Size(), r.source.Size()+511
+	return nil
+}
+
+func (r *raw) piece(number int64) tier.Piece {
+	offset := number * block
+	return tier.Piece{
+		Key:     tier.Key{Object: uint64(number / regionBlocks), Part: uint64(number % regionBlocks)},
+		Version: r.version, Class: tier.Large,
+		Extents: []tier.Extent{{Offset: offset, Length: min(block, r.disk.Size-offset)}},
+	}
+}
+
+func (r *raw) read(ctx context.Context, _ *ufs.Inode, _ ufs.Ino, p []byte, offset int64) error {
+	r.prefetch(offset, int64(len(p)))
+	for len(p) > 0 {
+		data, err := r.volume.Get(ctx, r.piece(offset/block))
+		n := min(int64(len(p)), block-offset%block)
+		if err != nil && !spares(err, offset, n) {
+			return err
+		}
+		copy(p, data[offset%block:])
+		p, offset = p[n:], offset+n
+	}
+	return nil
+}
+
+// spares reports whether err is only about bad sectors outside the range.
+func spares(err error, offset, length int64) bool {
+	unread, ok := errors.AsType[*tier.UnreadError](err)
+	if !ok {
+		return false
+	}
+	for _, e := range unread.Extents {
+		if e.Offset < offset+length && offset < e.Offset+e.Length {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *raw) prefetch(offset, length int64) {
+	var pieces []tier.Piece
+	add := func(number int64) {
+		if number*block < r.disk.Size {
+			pieces = append(pieces, r.piece(number))
+		}
+	}
+	for number := offset / block; number*block < offset+length; number++ {
+		for _, near := range r.clusters.note(number) {
+			add(near)
+		}
+	}
+	if from, to := r.sequences.note(diskIno, offset, length); from < to {
+		for number := from / block; number*block < to; number++ {
+			add(number)
+		}
+	}
+	if len(pieces) > 0 {
+		r.volume.Prefetch(pieces)
+	}
+}
+
+func (r *raw) inode(_ context.Context, ino ufs.Ino) (*ufs.Inode, error) {
+	if ino == diskIno {
+		return &r.disk, nil
+	}
+	return &r.root, nil
+}
+
+func (r *raw) directory(context.Context, ufs.Ino) (*directory, error)        { return r.names, nil }
+func (r *raw) attributes(context.Context, *ufs.Inode) ([]ufs.ExtAttr, error) { return nil, nil }
+
+func (r *raw) runs(_ context.Context, in *ufs.Inode, _ int64) iter.Seq2[ufs.Run, error] {
+	return func(yield func(ufs.Run, error) bool) { yield(ufs.Run{Extent: ufs.Extent{Length: in.Size}}, nil) }
+}
+
+func (r *raw) usage() usage              { return usage{bytes: r.disk.Size, inodes: 2} }
+func (r *raw) changed() bool             { return r.identity != 0 && !r.source.Is(r.identity) }
+func (r *raw) listed(ufs.Ino)            {}
+func (r *raw) readAhead(context.Context) {}

@@ -1,0 +1,19 @@
+package mount
+
+import (
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+)
+
+// restrict needs no nodev because only devfs has working devices here.
+func restrict(o *fuse.MountOptions) { o.Options = []string{"ro", "nosuid"} }
+
+// deviceOf tells mounts apart.
+func deviceOf(dir string) uint64 {
+	var st unix.Stat_t
+	_ = unix.Stat(dir, &st)
+	return st.Dev
+}
+
+// detach unmounts dir even if it is busy.
+func detach(dir string) error { return unix.Unmount(dir, unix.MNT_FORCE) }

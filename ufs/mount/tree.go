@@ -1,0 +1,179 @@
+//go:build linux || freebsd
+
+package mount
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"sync"
+	"syscall"
+
+	"warmdump/ufs"
+	"warmdump/ufs/volume"
+	"warmdump/ufs/volume/locate"
+)
+
+// Tree shows the files of the target's volume in o.Dir, until that is unmounted
+// or ctx ends. It shares the cache's records with dump.
+func Tree(ctx context.Context, target *locate.Target, o Options) error {
+	if err := o.checkDir(); err != nil {
+		return err
+	}
+	t, err := openTree(ctx, target, o)
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	return serve(ctx, t, target.Name, o)
+}
+
+// tree is the view of a volume's files.
+type tree struct {
+	volume    *volume.Volume
+	used      usage
+	sequences sequences
+	scout     *scout
+	walk      *walk
+	close     func()
+
+	mu          sync.Mutex
+	directories recent[ufs.Ino, *directory]
+	everListed  ufs.Bitmap
+}
+
+func openTree(ctx context.Context, target *locate.Target, o Options) (t *tree, err error) {
+	ram := o.Cache.RAM()
+	t = &tree{sequences: sequences{maxWindow: ram / 8}, everListed: ufs.NewBitmap(target.Super.Inodes())}
+	t.volume, err = volume.Open(ctx, target, volume.Options{
+		Cache: o.Cache, Kind: "mount", Refresh: o.Refresh, Full: true, Keep: true, Log: o.Log,
+		Visit: func(in *ufs.Inode) bool {
+			t.used.bytes += in.Allocated
+			t.used.inodes++
+			return true
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.directories.limit = ram / 64
+	o.Cache.Reserve(2 * t.directories.limit)
+	t.close = func() {
+		o.Cache.Reserve(-2 * t.directories.limit)
+		t.volume.Close()
+	}
+	t.scout, t.walk = newScout(t), newWalk(t, ram*3/8)
+	return t, nil
+}
+
+func (t *tree) inode(ctx context.Context, ino ufs.Ino) (*ufs.Inode, error) {
+	return t.volume.Inode(ctx, ino)
+}
+
+func (t *tree) directory(ctx context.Context, ino ufs.Ino) (*directory, error) {
+	if dir, ok := t.parsed(ino); ok {
+		return dir, nil
+	}
+	dir, err := t.readDirectory(ctx, ino)
+	if err == nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.directories.put(ino, dir, dir.memory())
+	}
+	return dir, err
+}
+
+func (t *tree) parsed(ino ufs.Ino) (*directory, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	dir, young, ok := t.directories.get(ino)
+	if ok && !young {
+		t.directories.put(ino, dir, dir.memory())
+	}
+	return dir, ok
+}
+
+func (t *tree) readDirectory(ctx context.Context, ino ufs.Ino) (*directory, error) {
+	in, err := t.volume.Inode(ctx, ino)
+	switch {
+	case err != nil:
+		return nil, err
+	case in.Mode.Type() != ufs.TypeDir:
+		return nil, refusal(syscall.ENOTDIR)
+	case in.Size > t.volume.Super.Size:
+		return nil, fmt.Errorf("a directory of %d bytes is larger than its volume", in.Size)
+	}
+	var entries []entry
+	var damage error
+	data := make([]byte, min(in.Size, volume.ChunkSize))
+	for offset := int64(0); offset < in.Size; offset += volume.ChunkSize {
+		data = data[:min(in.Size-offset, volume.ChunkSize)]
+		if err := t.read(ctx, in, 0, data, offset); err != nil {
+			return nil, err
+		}
+		for e, err := range t.volume.Super.DirFormat().Entries(data) {
+			if damage = cmp.Or(damage, err); err == nil && e.Ino != ufs.WhiteoutIno {
+				entries = append(entries, entry{name: string(e.Name), ino: e.Ino, kind: ufs.Mode(e.Type) << 12})
+			}
+		}
+	}
+	return newDirectory(entries, damage), nil
+}
+
+func (t *tree) read(ctx context.Context, in *ufs.Inode, parent ufs.Ino, p []byte, offset int64) error {
+	if len(p) == 0 {
+		return nil
+	}
+	if offset == 0 && in.Mode.Type() == ufs.TypeFile {
+		t.walk.note(visit{file: in.Ino, dir: parent})
+	}
+	if in.Size > volume.ChunkSize {
+		if from, to := t.sequences.note(in.Ino, offset, int64(len(p))); from < min(to, in.Size) {
+			t.volume.Prefetch(ctx, []volume.Range{{Inode: in, From: from, To: to}})
+		}
+	}
+	_, err := t.volume.ReadAt(ctx, in, p, offset)
+	return err
+}
+
+func (t *tree) attributes(ctx context.Context, in *ufs.Inode) (attrs []ufs.ExtAttr, err error) {
+	area, err := t.volume.AttrArea(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	for attr, err := range ufs.ExtAttrs(t.volume.Super.Order, area) {
+		if err != nil {
+			return attrs, err
+		}
+		attrs = append(attrs, attr)
+	}
+	return attrs, nil
+}
+
+func (t *tree) runs(ctx context.Context, in *ufs.Inode, from int64) iter.Seq2[ufs.Run, error] {
+	return t.volume.Runs(ctx, in, from, in.Size)
+}
+
+func (t *tree) usage() usage  { return t.used }
+func (t *tree) changed() bool { return t.volume.Changed() }
+
+func (t *tree) listed(ino ufs.Ino) {
+	t.scout.note(ino)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.everListed.Set(ino)
+}
+
+func (t *tree) wasListed(ino ufs.Ino) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.everListed.Has(ino)
+}
+
+func (t *tree) readAhead(ctx context.Context) {
+	var scouting sync.WaitGroup
+	scouting.Go(func() { t.scout.run(ctx) })
+	t.walk.run(ctx)
+	scouting.Wait()
+}

@@ -1,0 +1,216 @@
+//go:build linux || freebsd
+
+package mount
+
+import (
+	"context"
+	"slices"
+
+	"warmdump/ufs"
+	"warmdump/ufs/volume"
+)
+
+const (
+	// straysToStart is how many unforeseen files in a row start a new plan.
+	straysToStart = 3
+	// fileHead is how much of a file is planned. Its reader's sequence brings the rest.
+	fileHead = 2 << 20
+	// leastCost is what the smallest file counts for, which bounds the plan's length.
+	leastCost = 8 << 10
+	// The window is leastWindow, and this many times the credit.
+	leastWindow, windowPerCredit = 2 << 20, 16
+)
+
+// visit is the first read of a file.
+type visit struct{ file, dir ufs.Ino }
+
+// walk reads ahead of a program that reads its way through the tree, such as
+// tar. It lists the files that come next, depth first, and asks for them in
+// large batches, which the cache reads in the order of the disk.
+//
+// Programs differ in when they descend. The plan puts a directory's files before
+// its subdirectories, so that a wrong guess brings a file early rather than late.
+// Only run's goroutine touches the plan.
+type walk struct {
+	tree      *tree
+	maxWindow int64
+	visits    chan visit
+
+	// Positions count the cost of the files planned so far.
+	planned           map[ufs.Ino]step
+	frontier, reached int64
+	// credit grows with the planned files that are read, and falls with those passed over.
+	credit int64
+	stack  []frame // where planning goes on
+	top    ufs.Ino // the highest directory in the plan
+	// entered keeps a damaged tree from being planned in circles.
+	entered map[ufs.Ino]bool
+
+	strays    int
+	lastStray visit
+	// byName is positive if the program sorts names, rather than keep their order on disk.
+	byName int
+}
+
+// step is a file's place in the plan.
+type step struct{ end, cost int64 }
+
+// frame is what is left to plan of a directory.
+type frame struct{ files, subdirs []entry }
+
+func newWalk(t *tree, maxWindow int64) *walk {
+	return &walk{tree: t, maxWindow: maxWindow, visits: make(chan visit, 4096)}
+}
+
+// note never waits: a lost hint costs only time.
+func (w *walk) note(v visit) {
+	select {
+	case w.visits <- v:
+	default:
+	}
+}
+
+func (w *walk) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case v := <-w.visits:
+			w.follow(ctx, v)
+			// Catch up first, so as not to plan what has been read already.
+			if len(w.visits) == 0 {
+				w.tree.volume.Prefetch(ctx, w.extend(ctx))
+			}
+		}
+	}
+}
+
+func (w *walk) follow(ctx context.Context, v visit) {
+	if s, ok := w.planned[v.file]; ok {
+		delete(w.planned, v.file)
+		passedOver := max(0, s.end-s.cost-w.reached)
+		w.credit = min(max(0, w.credit+s.cost-passedOver/8), w.maxWindow)
+		w.reached, w.strays = max(w.reached, s.end), 0
+		return
+	}
+	if !w.tree.wasListed(v.dir) {
+		return
+	}
+	dir, err := w.tree.directory(ctx, v.dir)
+	if err != nil {
+		return
+	}
+	if last := w.lastStray; last.dir == v.dir {
+		w.byName = max(-2, min(2, w.byName+follows(dir.sorted, last.file, v.file)-follows(dir.entries, last.file, v.file)))
+	}
+	w.lastStray = v
+	if w.strays++; w.strays >= straysToStart {
+		w.strays, w.credit, w.frontier, w.reached = 0, w.credit/2, 0, 0
+		w.planned, w.entered = map[ufs.Ino]step{}, map[ufs.Ino]bool{v.dir: true}
+		w.top, w.stack = v.dir, []frame{w.after(dir, v.file)}
+	}
+}
+
+func indexOf(entries []entry, ino ufs.Ino) int {
+	return slices.IndexFunc(entries, func(e entry) bool { return e.ino == ino && !e.isDot() })
+}
+
+// follows is 1 if b comes soon after a, and otherwise 0.
+func follows(entries []entry, a, b ufs.Ino) int {
+	if distance := indexOf(entries, b) - indexOf(entries, a); distance > 0 && distance <= 2 {
+		return 1
+	}
+	return 0
+}
+
+// after returns the part of dir that the program reads after ino: all, for 0.
+func (w *walk) after(dir *directory, ino ufs.Ino) frame {
+	entries := dir.entries
+	if w.byName > 0 {
+		entries = dir.sorted
+	}
+	entries = entries[indexOf(entries, ino)+1:]
+	return frame{files: entries, subdirs: entries}
+}
+
+// extend returns the next batch, once half of the window has been read.
+func (w *walk) extend(ctx context.Context) (batch []volume.Range) {
+	window := min(leastWindow+windowPerCredit*w.credit, w.maxWindow)
+	if w.frontier-w.reached > window/2 {
+		return nil
+	}
+	for w.frontier-w.reached < window && ctx.Err() == nil && (len(w.stack) > 0 || w.climb(ctx)) {
+		if in := w.advance(ctx); in != nil {
+			head := min(in.Size, fileHead)
+			cost := max(min(head, in.Allocated), leastCost)
+			w.frontier += cost
+			w.planned[in.Ino] = step{end: w.frontier, cost: cost}
+			batch = append(batch, volume.Range{Inode: in, To: head})
+		}
+	}
+	if len(batch) > 0 && int64(len(w.planned)) > 4*w.maxWindow/leastCost {
+		for ino, s := range w.planned {
+			if s.end < w.reached-w.maxWindow {
+				delete(w.planned, ino)
+			}
+		}
+	}
+	return batch
+}
+
+// advance takes one step through the tree, and returns the file that it finds, if any.
+func (w *walk) advance(ctx context.Context) *ufs.Inode {
+	f, dirs := &w.stack[len(w.stack)-1], w.tree.volume.Dirs
+	switch {
+	case len(f.files) > 0:
+		e := f.files[0]
+		if f.files = f.files[1:]; dirs.Has(e.ino) {
+			break
+		}
+		if in, err := w.tree.inode(ctx, e.ino); err == nil && in.Mode.Type() == ufs.TypeFile && in.Size > 0 {
+			return in
+		}
+	case len(f.subdirs) > 0:
+		e := f.subdirs[0]
+		if f.subdirs = f.subdirs[1:]; dirs.Has(e.ino) && !e.isDot() {
+			w.enter(ctx, e.ino, 0)
+		}
+	default:
+		w.stack = w.stack[:len(w.stack)-1]
+	}
+	return nil
+}
+
+// enter plans a directory from the entry for ino on.
+func (w *walk) enter(ctx context.Context, dirIno, ino ufs.Ino) bool {
+	if w.entered[dirIno] {
+		return false
+	}
+	w.entered[dirIno] = true
+	w.frontier += leastCost // or a desert of empty directories would be planned to its end
+	w.tree.scout.note(dirIno)
+	dir, err := w.tree.directory(ctx, dirIno)
+	if err == nil {
+		w.stack = append(w.stack, w.after(dir, ino))
+	}
+	return err == nil
+}
+
+// climb goes on in the parent of what has been planned, if the program has listed that.
+func (w *walk) climb(ctx context.Context) bool {
+	child := w.top
+	if child == 0 {
+		return false
+	}
+	w.top = 0
+	dir, err := w.tree.directory(ctx, child)
+	if err != nil {
+		return false
+	}
+	parent, ok := dir.lookup("..")
+	if !ok || !w.tree.wasListed(parent.ino) || !w.enter(ctx, parent.ino, child) {
+		return false
+	}
+	w.top = parent.ino
+	return true
+}
