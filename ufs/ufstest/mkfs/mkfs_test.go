@@ -263,7 +263,8 @@ func TestSleuthKitReadsIt(t *testing.T) {
 
 func TestLargeShapes(t *testing.T) {
 	entries, depth := testenv.Scale(3000, 1000000), testenv.Scale(300, 10000)
-	fs := New(t, Options{Size: 5 << 40, BlockSize: 65536, FragSize: 65536, Inodes: 10000000})
+	size := int64(testenv.Scale(64, 5<<10)) << 30
+	fs := New(t, Options{Size: size, BlockSize: 65536, FragSize: 65536, Inodes: 10000000})
 	wide, deep := fs.Mkdir("wide"), fs.Node
 	for i := range entries {
 		wide.WriteFile(fmt.Sprint(i), nil)
@@ -278,7 +279,7 @@ func TestLargeShapes(t *testing.T) {
 	if got := len(image.Entries(image.Lookup("wide"))); got != entries+2 {
 		t.Errorf("got %d entries", got)
 	}
-	if got := image.Contents(image.Lookup(strings.Repeat("d/", depth) + "far")); string(got) != "far" || runs[0].Offset < 4<<40 {
+	if got := image.Contents(image.Lookup(strings.Repeat("d/", depth) + "far")); string(got) != "far" || runs[0].Offset < size*9/10 {
 		t.Errorf("got %q at %d", got, runs[0].Offset)
 	}
 }
