@@ -14,8 +14,6 @@ const (
 	// of a lookup, a wake-up and a write, and a batch still fits a CPU's cache.
 	batchBytes  = MaxPiece
 	batchPieces = 256
-	// batchCost is a batch's memory: its bytes, and the bookkeeping of its pieces.
-	batchCost = batchBytes + batchPieces*512
 )
 
 // load is one piece on its way.
@@ -37,9 +35,12 @@ type load struct {
 type batch struct {
 	loads   []load
 	extents []Extent
-	size    int64
-	// slab holds the bytes of the Once pieces; the others belong to the RAM tier.
-	slab []byte
+	// size is the bytes of all pieces, and once those of the Once pieces.
+	size, once int64
+	// slab is where a stream's Once pieces go, at this place in its arena. The
+	// others belong to the RAM tier.
+	slab  []byte
+	place Extent
 	// heap is what the batch has reserved for pieces bound for the RAM tier.
 	heap int64
 	// stream is the window that the batch belongs to, or nil.
@@ -70,6 +71,9 @@ func (b *batch) add(p *Piece, size int64) {
 		l.size, l.err = 0, errTooLong
 	}
 	b.size += l.size
+	if l.Once {
+		b.once += l.size
+	}
 }
 
 func (b *batch) has(such func(*load) bool) bool {

@@ -39,13 +39,13 @@ type elevator struct {
 func newElevator(src *source.File, ram int64) *elevator {
 	e := &elevator{source: src, readers: 16, maxRead: 512 << 10}
 	if ram < 64<<20 {
-		e.readers, e.maxRead = int(min(8, ram>>21)), 256<<10
+		e.readers, e.maxRead = 8, 128<<10
 	}
 	e.work.L = &e.mu
 	return e
 }
 
-func (e *elevator) memory() int64 { return int64(e.readers) * (e.maxRead + source.Slack) }
+func (e *elevator) memory() int64 { return int64(e.readers) * e.maxRead }
 
 func (e *elevator) submit(requests []request, urgent bool) {
 	e.mu.Lock()

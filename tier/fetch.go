@@ -49,7 +49,7 @@ func (v *Volume) consultRAM(b *batch) {
 			l.leader, l.origin = leader, fromRAM
 		} else {
 			l.origin = missUncacheable
-			if l.leads = !l.Once || b.slab == nil; l.leads {
+			if l.leads = !l.Once || b.stream == nil; l.leads {
 				v.flights[key] = l
 			}
 		}

@@ -36,7 +36,7 @@ func Stream[T any](ctx context.Context, v *Volume, ahead int64, pieces iter.Seq2
 			yield(none, Result{Err: err})
 			return
 		}
-		planned := make(chan tagged[T], w.wide)
+		planned := make(chan tagged[T], len(w.arena)/(pieceCost*batchPieces)+1)
 		spareTags := make(chan []T, narrowWindow)
 		stop := make(chan struct{})
 		go func() {
@@ -74,21 +74,23 @@ func Stream[T any](ctx context.Context, v *Volume, ahead int64, pieces iter.Seq2
 
 func planStream[T any](v *Volume, w *window, pieces iter.Seq2[Piece, T], planned chan<- tagged[T], spareTags <-chan []T, stop <-chan struct{}) {
 	var b tagged[T]
-	launch := func() {
+	launch := func() bool {
+		if !w.admit(b.batch, stop) {
+			return false
+		}
 		v.plan(b.batch)
 		v.send(v.toFetch, b.batch)
 		planned <- b
 		b = tagged[T]{}
+		return true
 	}
 	for p, tag := range pieces {
 		size := p.length()
-		if b.batch != nil && !b.fits(size) {
-			launch()
+		if b.batch != nil && !b.fits(size) && !launch() {
+			return
 		}
 		if b.batch == nil {
-			if b.batch = w.acquire(stop); b.batch == nil {
-				return
-			}
+			b.batch = w.emptyBatch()
 			select {
 			case b.tags = <-spareTags:
 			default:

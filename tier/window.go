@@ -2,60 +2,83 @@ package tier
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
-// narrowWindow is the batches in flight while none needs the device. Reusing
-// so few keeps them in the CPU's cache, and touches no fresh memory.
-const narrowWindow = 6
+const (
+	// narrowWindow is the batches in flight while none needs the device. Reusing
+	// so little memory keeps it in the CPU's cache, and touches no fresh pages.
+	narrowWindow = 6
+	// pieceCost is the bookkeeping of a piece, with a client's tag.
+	pieceCost = 512
+)
 
 // window is the memory of one stream: the batches between planner and reader.
-// Its slabs lie outside the Go heap, where they would double the garbage that
-// the collector allows.
+// The more it holds, the better they sort. Its arena lies outside the Go heap,
+// where it would add to the garbage that the collector allows.
 type window struct {
 	cache *Cache
 	arena []byte
-	// wide is the most batches; the more there are, the better they sort.
-	wide int
 	// abandoned tells the elevator that nobody wants the Once pieces any more.
 	abandoned atomic.Bool
-	// changed is signalled when acquire may have become possible.
+	// changed is signalled when admit may have become possible.
 	changed chan struct{}
 	busy    sync.WaitGroup
 
-	mu   sync.Mutex
-	free []*batch
-	made int
-	// wideFor is how many more batches may be taken under the wide limit.
-	wideFor int
+	mu    sync.Mutex
+	spare []*batch
+	// taken is the parts of the arena in use, by rising offset.
+	taken   []Extent
+	batches int
+	// cost is the memory of the batches in flight, and outside the part of it that
+	// is not bound for the RAM tier. reserved is the most that part has been.
+	cost, outside, reserved int64
+	// wideFor is how much more may be admitted beyond the narrow window.
+	wideFor int64
 }
 
 func newWindow(c *Cache, ahead int64) (*window, error) {
-	// An eighth stays with the RAM tier, for directories and block maps.
-	wide := max(2, int(min(ahead, c.ram.Unreserved()/8*7)/batchCost))
-	arena, err := unix.Mmap(-1, 0, wide*batchBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	// A sixteenth stays with the RAM tier, for directories and block maps.
+	size := max(2*batchBytes, min(ahead, c.ram.Unreserved()/16*15))
+	arena, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
-		return nil, fmt.Errorf("reserving %d MiB for reading: %w", wide*batchBytes>>20, err)
+		return nil, fmt.Errorf("reserving %d MiB for reading: %w", size>>20, err)
 	}
-	adviseHugePages(arena)
-	return &window{cache: c, arena: arena, wide: wide, changed: make(chan struct{}, 1)}, nil
+	if size > narrowWindow*batchBytes*2 {
+		adviseHugePages(arena)
+	}
+	return &window{cache: c, arena: arena, changed: make(chan struct{}, 1)}, nil
 }
 
-// acquire waits for an empty batch. It returns nil once stop is closed.
-func (w *window) acquire(stop <-chan struct{}) *batch {
+func (w *window) emptyBatch() *batch {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := len(w.spare) - 1
+	if last < 0 {
+		return &batch{stream: w}
+	}
+	b := w.spare[last]
+	w.spare = w.spare[:last]
+	return b
+}
+
+// admit waits until the window has room for a filled batch, and gives it its slab.
+// It reports false once stop is closed.
+func (w *window) admit(b *batch, stop <-chan struct{}) bool {
 	for {
 		select {
 		case <-stop:
-			return nil
+			return false
 		default:
 		}
-		if b := w.take(); b != nil {
+		if w.place(b) {
 			w.busy.Add(1)
 			b.users.Store(1)
-			return b
+			return true
 		}
 		select {
 		case <-w.changed:
@@ -64,29 +87,43 @@ func (w *window) acquire(stop <-chan struct{}) *batch {
 	}
 }
 
-func (w *window) take() *batch {
+func (b *batch) cost() int64 { return b.size + int64(len(b.loads))*pieceCost }
+
+func (w *window) place(b *batch) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	out := w.made - len(w.free)
-	if out >= w.wide || out >= narrowWindow && w.wideFor == 0 {
-		return nil
+	if w.cost+b.cost() > int64(len(w.arena)) || w.batches >= narrowWindow && w.wideFor <= 0 {
+		return false
 	}
-	w.wideFor = max(0, w.wideFor-1)
-	if last := len(w.free) - 1; last >= 0 {
-		b := w.free[last]
-		w.free = w.free[:last]
-		return b
+	// The lowest place that fits is the one most recently used.
+	b.place = Extent{Length: (b.once + 63) &^ 63}
+	i := 0
+	for ; i < len(w.taken) && w.taken[i].Offset-b.place.Offset < b.place.Length; i++ {
+		b.place.Offset = w.taken[i].Offset + w.taken[i].Length
 	}
-	w.cache.Reserve(batchCost)
-	start := w.made * batchBytes
-	w.made++
-	return &batch{stream: w, slab: w.arena[start : start+batchBytes : start+batchBytes]}
+	end := b.place.Offset + b.place.Length
+	if end > int64(len(w.arena)) {
+		return false
+	}
+	if b.place.Length > 0 {
+		w.taken = slices.Insert(w.taken, i, b.place)
+	}
+	b.slab = w.arena[b.place.Offset:end:end]
+	w.batches++
+	w.cost += b.cost()
+	w.wideFor -= b.cost()
+	w.outside += b.cost() - (b.size - b.once)
+	if need := max(w.outside, end); need > w.reserved {
+		w.cache.Reserve(need - w.reserved)
+		w.reserved = need
+	}
+	return true
 }
 
 // widen lets the planner run far ahead, because the device is being read.
 func (w *window) widen() {
 	w.mu.Lock()
-	w.wideFor = w.wide
+	w.wideFor = int64(len(w.arena))
 	w.mu.Unlock()
 	w.signal()
 }
@@ -103,13 +140,20 @@ func (w *window) release(b *batch) {
 	if b.users.Add(-1) > 0 {
 		return
 	}
-	if b.heap > 0 {
-		b = &batch{stream: w, slab: b.slab} // other readers may still follow its loads
-	}
-	clear(b.loads)
-	b.loads, b.extents, b.size = b.loads[:0], b.extents[:0], 0
 	w.mu.Lock()
-	w.free = append(w.free, b)
+	if b.place.Length > 0 {
+		i := slices.Index(w.taken, b.place)
+		w.taken = slices.Delete(w.taken, i, i+1)
+	}
+	w.batches--
+	w.cost -= b.cost()
+	w.outside -= b.cost() - (b.size - b.once)
+	// Other readers may still follow loads that were bound for the RAM tier.
+	if b.heap == 0 && len(w.spare) <= narrowWindow {
+		clear(b.loads)
+		b.loads, b.extents, b.size, b.once = b.loads[:0], b.extents[:0], 0, 0
+		w.spare = append(w.spare, b)
+	}
 	w.mu.Unlock()
 	w.signal()
 	w.busy.Done()
@@ -127,5 +171,5 @@ func (w *window) discard(b *batch) {
 func (w *window) close() {
 	w.busy.Wait()
 	_ = unix.Munmap(w.arena)
-	w.cache.Reserve(-int64(w.made) * batchCost)
+	w.cache.Reserve(-w.reserved)
 }

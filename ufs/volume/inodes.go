@@ -9,18 +9,23 @@ import (
 	"warmdump/ufs"
 )
 
-// tableStep is how much an inode table grows at a time.
-const tableStep = 256 << 10
+const (
+	// tableStep is how much an inode table grows at a time.
+	tableStep = 256 << 10
+	// freeSteps count as the process's fixed overhead: out of a small RAM tier,
+	// they would cost more seeks than they save.
+	freeSteps = 16
+)
 
 // inodeTable holds raw inodes from the scan, as far as its share of RAM goes,
 // to save reading them again.
 type inodeTable struct {
-	cache *tier.Cache
-	size  int
-	room  int64
-	has   ufs.Bitmap
-	ranks ufs.Ranks
-	steps [][]byte
+	cache          *tier.Cache
+	size           int
+	room, reserved int64
+	has            ufs.Bitmap
+	ranks          ufs.Ranks
+	steps          [][]byte
 }
 
 func (t *inodeTable) init(v *Volume, room int64) {
@@ -30,11 +35,13 @@ func (t *inodeTable) init(v *Volume, room int64) {
 // add takes inodes by rising number.
 func (t *inodeTable) add(in *ufs.Inode) {
 	if len(t.steps) == 0 || len(t.steps[len(t.steps)-1]) == tableStep {
-		if t.room < tableStep {
-			return
+		if len(t.steps) >= freeSteps {
+			if t.reserved+tableStep > t.room {
+				return
+			}
+			t.reserved += tableStep
+			t.cache.Reserve(tableStep)
 		}
-		t.room -= tableStep
-		t.cache.Reserve(tableStep)
 		t.steps = append(t.steps, make([]byte, 0, tableStep))
 	}
 	last := &t.steps[len(t.steps)-1]
@@ -54,9 +61,9 @@ func (t *inodeTable) get(ino ufs.Ino) []byte {
 }
 
 func (t *inodeTable) release() {
-	if t.cache != nil {
-		t.cache.Reserve(-int64(len(t.steps)) * tableStep)
-		t.cache = nil
+	if t.reserved > 0 {
+		t.cache.Reserve(-t.reserved)
+		t.reserved = 0
 	}
 }
 
