@@ -104,14 +104,15 @@ func (c *chain) files(ctx context.Context, t *tree) iter.Seq[found] {
 }
 
 func (c *chain) reportAbsent(l link) {
-	inUse := c.archives[0].reader.InUse.Has(l.ino)
+	newest := c.archives[0].reader
+	inUse := newest.InUse.Has(l.ino)
 	isDir := l.dir.entries[l.entry].kind == ufs.TypeDir.EntryType()
 	switch {
 	case c.promised(l.ino):
 		c.problem("%s: is lost: inode %d is missing from the archive", l.place(), l.ino)
 	case inUse && !c.complete():
 		c.tallyNote("not in the archives given", l.place())
-	case inUse || isDir: // dump takes a nodump directory out of the map
+	case inUse || isDir && !newest.Sealed(): // stock dump takes a nodump directory out of the map
 		c.tallyNote("left out of the dump, as by the nodump flag", l.place())
 	default:
 		c.problem("%s: is lost: it names inode %d, which was free", l.place(), l.ino)

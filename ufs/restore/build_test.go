@@ -1,0 +1,198 @@
+package restore_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"warmdump/ufs"
+	"warmdump/ufs/restore"
+	"warmdump/ufs/tape"
+)
+
+// node is an inode for build, which writes whatever it is told, sound or not.
+type node struct {
+	ufs.Attr
+	data, area []byte
+	unchanged  bool // only in the in-use map
+	omitted    bool // in both maps, but not written
+	damaged    bool
+}
+
+func inode(ino ufs.Ino, mode ufs.Mode, data string) node {
+	return node{Attr: ufs.Attr{Ino: ino, Mode: mode, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()),
+		Size: int64(len(data)), Mtime: ufs.Time{Sec: 1e9}}, data: []byte(data)}
+}
+
+func file(ino ufs.Ino, data string) node      { return inode(ino, ufs.TypeFile|0o644, data) }
+func symlink(ino ufs.Ino, target string) node { return inode(ino, ufs.TypeSymlink|0o777, target) }
+func unchanged(ino ufs.Ino) node              { return node{Attr: ufs.Attr{Ino: ino}, unchanged: true} }
+
+func name(text string, ino ufs.Ino) ufs.DirEntry { return ufs.DirEntry{Ino: ino, Name: []byte(text)} }
+
+func dir(ino ufs.Ino, entries ...ufs.DirEntry) node {
+	format := ufs.DirFormat{Order: binary.LittleEndian, Block: 512}
+	return inode(ino, ufs.TypeDir|0o755, string(format.Pack(slices.Values(entries), 512)))
+}
+
+func (n node) with(change func(*node)) node {
+	change(&n)
+	return n
+}
+
+func (n node) chmod(perm ufs.Mode) node {
+	n.Mode = n.Mode.Type() | perm
+	return n
+}
+
+// level describes a dump of one day that builds on another's, or on none if that is 0.
+func level(level, day, baseDay int) tape.Info {
+	info := tape.Info{Level: level, Date: time.Unix(int64(day)*86400, 0), Host: "host", Device: "/dev/a", Order: binary.LittleEndian}
+	if baseDay != 0 {
+		info.Base = time.Unix(int64(baseDay)*86400, 0)
+	}
+	return info
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func build(t testing.TB, info tape.Info, nodes ...node) []byte {
+	t.Helper()
+	var archive bytes.Buffer
+	w, err := tape.NewWriter(tape.Stream(&archive), info, 4)
+	must(t, err)
+	inUse, dumped := ufs.NewBitmap(int64(len(nodes)+100)), ufs.NewBitmap(int64(len(nodes)+100))
+	for _, n := range nodes {
+		if inUse.Set(n.Ino); !n.unchanged {
+			dumped.Set(n.Ino)
+		}
+	}
+	must(t, w.Maps(inUse, dumped))
+	for _, n := range nodes {
+		if n.unchanged || n.omitted {
+			continue
+		}
+		n.ExtSize = int32(len(n.area))
+		must(t, w.Begin(&n.Attr))
+		if len(n.data) > 0 {
+			must(t, w.Data([]tape.Span{{Length: int64(len(n.data))}}, n.data))
+		}
+		must(t, errors.Join(w.Attrs(n.area), w.End(n.damaged)))
+	}
+	must(t, w.Close())
+	return archive.Bytes()
+}
+
+func save(t testing.TB, archive []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "archive")
+	must(t, os.WriteFile(path, archive, 0o600))
+	return path
+}
+
+func full(t testing.TB, nodes ...node) string { return save(t, build(t, level(0, 1, 0), nodes...)) }
+
+// outcome is what a command said.
+type outcome struct {
+	lines []string
+	err   error
+}
+
+func (o *outcome) add(line string) { o.lines = append(o.lines, line) }
+
+func (o *outcome) options(archives []string) restore.Options {
+	return restore.Options{Archives: archives, Log: o.add}
+}
+
+func (o *outcome) String() string {
+	if o.err != nil {
+		return strings.Join(append(o.lines, o.err.Error()), "\n")
+	}
+	return strings.Join(o.lines, "\n")
+}
+
+func (o *outcome) succeeds(t testing.TB, saying ...string) { t.Helper(); o.check(t, false, saying) }
+func (o *outcome) fails(t testing.TB, saying ...string)    { t.Helper(); o.check(t, true, saying) }
+
+func (o *outcome) check(t testing.TB, fails bool, saying []string) {
+	t.Helper()
+	if (o.err != nil) != fails {
+		t.Errorf("want failure %v, got:\n%s", fails, o)
+	}
+	for _, want := range saying {
+		if !strings.Contains(o.String(), want) {
+			t.Errorf("want %q in:\n%s", want, o)
+		}
+	}
+}
+
+func run(t testing.TB, to restore.Target, archives ...string) *outcome {
+	o := &outcome{}
+	_, o.err = restore.Restore(t.Context(), o.options(archives), to)
+	return o
+}
+
+// extract restores into a new directory.
+func extract(t testing.TB, archives ...string) (string, *outcome) {
+	dir := filepath.Join(scratch(t), "out")
+	return dir, run(t, restore.Target{Dir: dir}, archives...)
+}
+
+// scratch is a temporary directory that is removed whatever modes it holds.
+func scratch(t testing.TB) string {
+	dir := t.TempDir()
+	if os.Geteuid() != 0 {
+		t.Cleanup(func() { openUp(dir) })
+	}
+	return dir
+}
+
+// openUp lets the owner into everything below dir.
+func openUp(dir string) {
+	_ = filepath.Walk(dir, func(path string, info os.FileInfo, _ error) error {
+		if info != nil && info.IsDir() && info.Mode()&0o700 != 0o700 && os.Chmod(path, 0o700) == nil {
+			openUp(path)
+		} else if info != nil && info.Mode().IsRegular() {
+			_ = os.Chmod(path, info.Mode()|0o400)
+		}
+		return nil
+	})
+}
+
+// holds checks all that is below dir, written as "a/ a/file=text link->target".
+func holds(t testing.TB, dir, want string) {
+	t.Helper()
+	var got []string
+	must(t, filepath.Walk(dir, func(path string, info os.FileInfo, err error) error {
+		if err != nil || path == dir {
+			return err
+		}
+		name := path[len(dir)+1:]
+		switch info.Mode().Type() {
+		case os.ModeDir:
+			name += "/"
+		case os.ModeSymlink:
+			target, _ := os.Readlink(path)
+			name += "->" + target
+		case 0:
+			data, _ := os.ReadFile(path)
+			name += "=" + string(data)
+		}
+		got = append(got, name)
+		return nil
+	}))
+	if strings.Join(got, " ") != want {
+		t.Errorf("restored %q, want %q", strings.Join(got, " "), want)
+	}
+}

@@ -1,0 +1,160 @@
+package restore_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"warmdump/ufs"
+	"warmdump/ufs/restore"
+	"warmdump/ufs/tape"
+)
+
+// week returns a full dump, a level 1, a level 2 on top of it, and a later level 1.
+func week(t *testing.T) (l0, l1, l2, later string) {
+	l0 = full(t, dir(2, name("a", 4), name("b", 5), name("d", 3)), dir(3, name("c", 6)), file(4, "a0"), file(5, "b0"), file(6, "c0"))
+	l1 = save(t, build(t, level(1, 2, 1), dir(2, name("a", 4), name("e", 3)), unchanged(3), file(4, "a1"), unchanged(6)))
+	l2 = save(t, build(t, level(2, 3, 2), dir(2, name("a", 4), name("e", 3), name("n", 5)), unchanged(3), dir(5), unchanged(4), unchanged(6)))
+	later = save(t, build(t, level(1, 4, 1), dir(2, name("d", 3)), file(3, "d4")))
+	return l0, l1, l2, later
+}
+
+func TestChainInAnyOrder(t *testing.T) {
+	l0, l1, l2, _ := week(t)
+	for _, order := range [][]string{{l0, l1, l2}, {l2, l1, l0}, {l1, l2, l0}} {
+		out, o := extract(t, order...)
+		if o.String() != "" {
+			t.Error(o)
+		}
+		holds(t, out, "a=a1 e/ e/c=c0 n/")
+	}
+}
+
+func TestSupersededArchivesArePassedOver(t *testing.T) {
+	l0, l1, l2, later := week(t)
+	out, o := extract(t, l1, later, l0, l2, l0)
+	o.succeeds(t, l1+": is superseded", l2+": is superseded", "the same level and dates")
+	holds(t, out, "d=d4")
+}
+
+func TestGapRestoresNothingStale(t *testing.T) {
+	l0, l1, l2, _ := week(t)
+	out, o := extract(t, l0, l2)
+	o.fails(t, "gap in the chain", "1970-01-03T00:00:00Z", l0+": is not used")
+	holds(t, out, "n/")
+	out, o = extract(t, l1)
+	o.fails(t, "gap in the chain", "not in the archives given: ./e")
+	holds(t, out, "a=a1")
+}
+
+func TestIncrementalAloneCanBeListed(t *testing.T) {
+	_, l1, _, _ := week(t)
+	var o outcome
+	var paths []string
+	o.err = restore.List(t.Context(), o.options([]string{l1}), nil, func(item *restore.Item) error {
+		paths = append(paths, item.Path)
+		return nil
+	})
+	o.succeeds(t, "holds only what changed since")
+	if got := strings.Join(paths, " "); got != ". ./a" {
+		t.Errorf("listed %s", got)
+	}
+}
+
+func TestDumpsOfTheSameSecondAndOverlappingOnesChain(t *testing.T) {
+	l0 := save(t, build(t, level(0, 5, 0), dir(2, name("a", 3), name("b", 4)), file(3, "old"), file(4, "b")))
+	for _, baseDay := range []int{5, 4} {
+		l1 := save(t, build(t, level(1, 5, baseDay), dir(2, name("a", 3), name("b", 4)), file(3, "new"), unchanged(4)))
+		out, o := extract(t, l1, l0)
+		o.succeeds(t)
+		holds(t, out, "a=new b=b")
+	}
+}
+
+func TestArchivesOfDifferentVolumesAreRefused(t *testing.T) {
+	other := level(1, 2, 1)
+	other.Device = "/dev/b"
+	archives := []string{full(t, dir(2, name("a", 3)), file(3, "a")), save(t, build(t, other, dir(2, name("b", 3)), unchanged(3)))}
+	out, o := extract(t, archives...)
+	o.fails(t, "host:/dev/a", "host:/dev/b")
+	if _, err := os.Stat(out); err == nil {
+		t.Error("the target was made")
+	}
+	_, err := restore.Restore(t.Context(), restore.Options{Archives: archives, AnyOrigin: true, Log: o.add}, restore.Target{Dir: out})
+	must(t, err)
+	holds(t, out, "b=a")
+}
+
+func TestNamesWithoutAFile(t *testing.T) {
+	out, o := extract(t, full(t, dir(2, name("a", 3), name("skip", 4), name("white", ufs.WhiteoutIno)), file(3, "a"), unchanged(4)))
+	o.succeeds(t, "nodump flag: ./skip", "whiteouts")
+	holds(t, out, "a=a")
+
+	archive := build(t, level(0, 1, 0), dir(2, ufs.DirEntry{Ino: 9, Type: ufs.TypeDir.EntryType(), Name: []byte("free")}))
+	_, o = extract(t, save(t, archive))
+	o.fails(t, "./free: is lost")
+
+	// That is how a stock dump leaves out a directory.
+	for record := range slices.Chunk(archive, tape.RecordSize) {
+		if h := new(tape.Header); h.Decode(record) == nil {
+			h.Marks = 0
+			h.Encode(record)
+		}
+	}
+	_, o = extract(t, save(t, archive))
+	o.succeeds(t, "nodump flag: ./free")
+}
+
+func TestOldCopyNeverStandsInForALostOrFreedInode(t *testing.T) {
+	l0 := full(t, dir(2, name("secret", 3)), file(3, "secret"))
+	lost := save(t, build(t, level(1, 2, 1), dir(2, name("new", 3)), file(3, "new").with(func(n *node) { n.omitted = true })))
+	out, o := extract(t, l0, lost)
+	o.fails(t, "./new: is lost")
+	holds(t, out, "")
+
+	freed := save(t, build(t, level(1, 2, 1), dir(2)))
+	reused := save(t, build(t, level(2, 3, 2), dir(2, name("nodump", 3)), unchanged(3)))
+	out, o = extract(t, l0, freed, reused)
+	o.succeeds(t, "nodump flag")
+	holds(t, out, "")
+}
+
+func TestDamageIsAFailureButTheRestIsRestored(t *testing.T) {
+	nodes := []node{dir(2, name("a", 3), name("b", 4), name("c", 5)), file(3, "a"), file(4, "b"), file(5, "c")}
+	const headerOfB = 9 << 10
+	archive := build(t, level(0, 1, 0), nodes...)
+	archive[headerOfB+40]++
+	out, o := extract(t, save(t, archive))
+	o.fails(t, "record 9: bad header checksum", "./b: is lost")
+	holds(t, out, "a=a c=c")
+
+	archive[headerOfB+40]--
+	archive[headerOfB+1024]++
+	out, o = extract(t, save(t, archive))
+	o.fails(t, "the checksum does not match")
+	holds(t, out, "a=a b=c c=c")
+
+	nodes[2].damaged = true
+	out, o = extract(t, full(t, nodes...))
+	o.fails(t, "./b: dump could not read all of it")
+	holds(t, out, "a=a b=b c=c")
+}
+
+func TestPathsSelectFilesAndSubtrees(t *testing.T) {
+	archive := full(t, dir(2, name("d", 3), name("e", 4), name("f", 5), name("lost", 9)),
+		dir(3, name("link", 5), name("x", 6)), dir(4, name("y", 7)), file(5, "f"), file(6, "x"), file(7, "y"))
+	for paths, want := range map[string]string{
+		"d/link":        "d/ d/link=f",
+		"/e/ ./f":       "e/ e/y=y f=f",
+		"d/x d ../d//x": "d/ d/link=f d/x=x",
+	} {
+		out := filepath.Join(t.TempDir(), "a", "b")
+		run(t, restore.Target{Dir: out, Paths: strings.Fields(paths)}, archive).succeeds(t)
+		holds(t, out, want)
+	}
+	out := t.TempDir()
+	run(t, restore.Target{Dir: out, Paths: []string{"f/below", "nope", "e"}}, archive).fails(t, "f/below: no such path", "nope: no such path")
+	holds(t, out, "e/ e/y=y")
+}

@@ -1,0 +1,112 @@
+package restore
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"warmdump/ufs"
+	"warmdump/ufs/display"
+)
+
+// comparison walks the final state of a chain and a volume side by side.
+type comparison struct {
+	*report
+	print    func(string)
+	archived image
+	volume   *volumeImage
+	stale    bool // the archives may hold an old copy of a nodump file
+
+	same, changed, wrong, excluded int
+	related                        bool // some path below the root has the same inode on both sides
+}
+
+func (c *chain) compare(ctx context.Context, archived image, source *Source, print func(string)) error {
+	v, err := source.read(ctx, c.archives[0].Date, c.report)
+	if err != nil || len(v.dirs) == 0 {
+		return err
+	}
+	walk := &comparison{report: c.report, print: print, archived: archived, volume: v, stale: len(c.archives) > 1}
+	walk.path(place{}, ufs.RootIno, ufs.RootIno, false)
+	if !walk.related && len(archived.dirs[0].entries) > 0 {
+		c.problem("%s: has no file in common with the archives, so it is hardly their volume", source.Name)
+	}
+	line := fmt.Sprintf("%s: %s the same, %d changed since the dump, %d wrong or missing",
+		source.Name, counted(walk.same, "path", "paths"), walk.changed, walk.wrong)
+	if walk.excluded > 0 {
+		line += fmt.Sprintf(", %d not dumped on purpose", walk.excluded)
+	}
+	print(display.Text(line))
+	return nil
+}
+
+// path compares what one path names in the archives and on the volume, where 0
+// is nothing. With renamed, the name may have been given or taken since the dump.
+func (c *comparison) path(at place, archivedIno, volumeIno ufs.Ino, renamed bool) {
+	var was, is summary
+	if archivedIno != 0 {
+		was = c.archived.summaryOf(archivedIno)
+	}
+	if volumeIno != 0 {
+		is = c.volume.summaryOf(volumeIno)
+	}
+	if c.volume.volatile.Has(volumeIno) {
+		was.size, was.contents = is.size, is.contents
+	}
+	c.related = c.related || at.dir != nil && archivedIno == volumeIno
+	renamed = renamed && archivedIno != volumeIno
+	changed := renamed || c.volume.changed.Has(volumeIno)
+	switch {
+	case was.mode == 0 && is.mode == 0: // a name without a file, on both sides
+	case was == is && archivedIno == volumeIno:
+		c.same++
+	case c.volume.excluded.Has(volumeIno) && (was.mode == 0 || c.stale):
+		c.excluded++
+	case was.mode == 0:
+		c.differ(at, changed, "added", "missing", "is on the volume, but not in the archives")
+	case is.mode == 0:
+		c.differ(at, changed, "removed", "wrong", "is in the archives, but not on the volume")
+	case was == is:
+		c.differ(at, changed, "changed", "wrong", "differs in its inode number")
+	default:
+		c.differ(at, changed, "changed", "wrong", "differs in "+was.differences(is))
+	}
+	c.entries(c.archived.byIno[archivedIno], c.volume.byIno[volumeIno], changed)
+}
+
+func (c *comparison) differ(at place, changed bool, ifChanged, otherwise, how string) {
+	if changed {
+		c.changed++
+		c.print(display.Text(fmt.Sprintf("%-7s %s: %s", ifChanged, at, how)))
+		return
+	}
+	c.wrong++
+	c.countProblem()
+	c.print(display.Text(fmt.Sprintf("%-7s %s: %s", otherwise, at, how)))
+}
+
+// entries merges the sorted entries of two directories, of which either may be nil.
+func (c *comparison) entries(archived, volume *directory, renamed bool) {
+	var was, is []entry
+	if archived != nil {
+		was = archived.entries
+	}
+	if volume != nil {
+		is = volume.entries
+	}
+	for len(was) > 0 || len(is) > 0 {
+		order := len(is) - len(was)
+		if len(was) > 0 && len(is) > 0 {
+			order = bytes.Compare(archived.nameOf(was[0]), volume.nameOf(is[0]))
+		}
+		var at place
+		var archivedIno, volumeIno ufs.Ino
+		if order <= 0 {
+			at, archivedIno, was = place{archived, string(archived.nameOf(was[0]))}, was[0].ino, was[1:]
+		}
+		if order >= 0 {
+			at, volumeIno, is = place{volume, string(volume.nameOf(is[0]))}, is[0].ino, is[1:]
+		}
+		c.path(at, archivedIno, volumeIno, renamed)
+	}
+}

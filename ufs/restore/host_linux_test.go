@@ -1,0 +1,116 @@
+package restore_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"warmdump/ufs"
+	"warmdump/ufs/restore"
+	"warmdump/ufs/ufstest"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+// hostHas skips a test on a file system that lacks an attribute, which no setup could mend.
+func hostHas(t *testing.T, name, value string) {
+	if err := unix.Setxattr(save(t, nil), name, []byte(value), 0); errors.Is(err, unix.ENOTSUP) {
+		t.Skipf("the temporary directory cannot hold %s", name)
+	}
+}
+
+func hasAttribute(t *testing.T, path, name, want string) {
+	t.Helper()
+	value := make([]byte, 4096)
+	n, err := unix.Getxattr(path, name, value)
+	if err != nil || string(value[:n]) != want {
+		t.Errorf("%s of %s is %q, want %q: %v", name, path, value[:max(n, 0)], want, err)
+	}
+}
+
+func TestAttributesOfReadOnlyFilesWithoutRoot(t *testing.T) {
+	hostHas(t, "user.k", "val")
+	asUser(t)
+	attributed := func(n *node) {
+		n.area = []byte("\x10\x00\x00\x00\x01\x05\x01kval\x00\x00\x00\x00\x00" + "\x08\x00\x00\x00\x02\x00\x01s")
+	}
+	must(t, os.WriteFile("archive", build(t, level(0, 1, 0),
+		dir(2, name("f", 3)).with(attributed), file(3, "x").chmod(0o444).with(attributed)), 0o600))
+	run(t, restore.Target{Dir: "out"}, "archive").succeeds(t, "extended attributes or ACLs not set")
+	hasAttribute(t, "out", "user.k", "val")
+	hasAttribute(t, "out/f", "user.k", "val")
+	hasMode(t, "out/f", 0o444)
+}
+
+func TestFreeBSDACLBecomesALinuxACL(t *testing.T) {
+	const none = "\xff\xff\xff\xff"
+	const want = "\x02\x00\x00\x00" + "\x01\x00\x06\x00" + none + "\x02\x00\x04\x00\xe8\x03\x00\x00" + "\x02\x00\x04\x00\xe9\x03\x00\x00" +
+		"\x04\x00\x00\x00" + none + "\x10\x00\x04\x00" + none + "\x20\x00\x00\x00" + none
+	hostHas(t, "system.posix_acl_access", want)
+	out, o := extract(t, throughPipe(t, lighten(t, ufstest.Corpus(t, "freebsd-ufs2-le-acl"))))
+	o.succeeds(t)
+	hasAttribute(t, filepath.Join(out, "acls"), "system.posix_acl_access", want)
+}
+
+func TestFlagsAreSetOrSummedUp(t *testing.T) {
+	out, o := extract(t, full(t, dir(2, name("a", 3), name("b", 4)),
+		file(3, "").with(func(n *node) { n.Flags = ufs.FlagNoDump }), file(4, "").with(func(n *node) { n.Flags = ufs.FlagOpaque })))
+	o.succeeds(t, "file flags not set", "./b")
+	f, err := os.Open(filepath.Join(out, "a"))
+	must(t, err)
+	defer f.Close()
+	const noDump = 0x40
+	flags, _ := unix.IoctlGetUint32(int(f.Fd()), unix.FS_IOC_GETFLAGS)
+	if set, excused := flags&noDump != 0, strings.Contains(o.String(), "./a"); set == excused && !strings.Contains(o.String(), "1 more") {
+		t.Errorf("flags %#x after:\n%s", flags, o)
+	}
+}
+
+func command(t *testing.T, tool string, args ...string) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd := exec.Command(testenv.Tool(t, tool), args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", tool, err, &stderr)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func TestVolumesOfDebiansDump(t *testing.T) {
+	testenv.Root(t)
+	hostHas(t, "user.k", "v")
+	tree, work := t.TempDir(), t.TempDir()
+	in := func(name string) string { return filepath.Join(tree, name) }
+	long := strings.Repeat("v", 900)
+	must(t, errors.Join(os.Mkdir(in("d"), 0o750), os.Mkdir(in("lost+found"), 0o700),
+		os.WriteFile(in("d/big"), bytes.Repeat([]byte("0123456"), 100_000), 0o640), os.Link(in("d/big"), in("link")),
+		os.WriteFile(in("sparse"), []byte("x"), 0o600), os.Truncate(in("sparse"), 3<<20), os.Symlink("d/big", in("soft")),
+		unix.Mknod(in("null"), unix.S_IFCHR|0o600, int(unix.Mkdev(1, 3))), unix.Mknod(in("wide"), unix.S_IFCHR|0o600, int(unix.Mkdev(4, 300))),
+		unix.Setxattr(in("d"), "user.k", []byte("v"), 0), unix.Setxattr(in("link"), "user.long", []byte(long), 0)))
+	image := filepath.Join(work, "ext4")
+	command(t, "mke2fs", "-qF", "-t", "ext4", "-d", tree, image, "8M")
+	if free, err := exec.Command(testenv.Tool(t, "losetup"), "-f").CombinedOutput(); err != nil {
+		t.Skipf("no loop device: %s", free)
+	}
+	device := command(t, "losetup", "-rf", "--show", image)
+	defer command(t, "losetup", "-d", device)
+	command(t, "dump", "-0", "-q", "-B", "300", "-M", "-D", filepath.Join(work, "dates"), "-f", filepath.Join(work, "v"), device)
+
+	volumes := []string{filepath.Join(work, "v003"), filepath.Join(work, "v001"), filepath.Join(work, "v002")}
+	verify(t, "", volumes...).succeeds(t, "on 3 volumes", "no checksum")
+	out, o := extract(t, volumes...)
+	o.succeeds(t)
+	madeByMkfs := func(r ufstest.Row) bool { return r.Path == "." || r.Path == "./lost+found" }
+	if diff := ufstest.ReadTree(t, tree).Without(madeByMkfs).Diff(ufstest.ReadTree(t, out).Without(madeByMkfs)); diff != "" {
+		t.Error(diff)
+	}
+	hasAttribute(t, filepath.Join(out, "d"), "user.k", "v")
+	hasAttribute(t, filepath.Join(out, "link"), "user.long", long)
+}

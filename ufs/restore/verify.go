@@ -1,0 +1,81 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"warmdump/ufs"
+	"warmdump/ufs/display"
+)
+
+// Verify reads every archive to its end, and checks that they form a chain in
+// which every name leads to a file. One incremental archive may be verified
+// alone. With a source, it also compares the final state with that volume.
+// Its findings go to print, and what is wrong with the archives to o.Log.
+func Verify(ctx context.Context, o Options, source *Source, print func(string)) error {
+	c, err := openChain(o)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	c.explain(source == nil)
+	archived := c.readImage(ctx, source != nil)
+	for _, a := range c.unused {
+		for c.start(ctx, a); a.advance() != nil; {
+			if a.reader.Skip(); a.next.Loss != nil && ctx.Err() == nil {
+				c.problem("%s: inode %d: %v", a.name(), a.next.Ino, a.next.Loss)
+			}
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	for _, a := range slices.Backward(slices.Concat(c.unused, c.archives)) {
+		print(display.Text(a.verdict()))
+	}
+	if source != nil && c.complete() && len(archived.dirs) > 0 {
+		if err := c.compare(ctx, archived, source, print); err != nil {
+			return err
+		}
+	}
+	return c.finish()
+}
+
+// readImage reads the chain to its end. It digests the files only if asked.
+func (c *chain) readImage(ctx context.Context, digest bool) image {
+	img := image{tree: c.readTree(ctx, nil)}
+	if digest {
+		img.files = make([]summary, len(img.links))
+	}
+	for f := range c.files(ctx, img.tree) {
+		var sum contentSum
+		var target linkTarget
+		for offset, data := range f.reader.Data() {
+			if digest {
+				sum.add(offset, data)
+			}
+			if f.Mode.Type() == ufs.TypeSymlink {
+				target.add(data)
+			}
+		}
+		if f.Mode.Type() == ufs.TypeSymlink && f.Loss == nil {
+			f.Loss = target.check(f.Size)
+		}
+		if digest {
+			img.files[f.index] = summarise(f.File, sum)
+		}
+	}
+	return img
+}
+
+func (a *archive) verdict() string {
+	verdict := "the checksum is right"
+	if a.reader.Faults() > 0 {
+		verdict = "DAMAGED"
+	} else if !a.reader.Sealed() {
+		verdict = "the structure is sound; a stock dump has no checksum, so its contents are not checked"
+	}
+	return fmt.Sprintf("%s: level %d of %s, %s, %s on %s: %s", a.name(), a.Level, a.origin(), date(a.Date),
+		counted(a.inodes, "inode", "inodes"), counted(len(a.volumes), "volume", "volumes"), verdict)
+}

@@ -1,0 +1,184 @@
+package restore_test
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"warmdump/ufs"
+	"warmdump/ufs/tape"
+	"warmdump/ufs/ufstest"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+// matches compares a restored tree with a listing, as far as this user and host can have it.
+func matches(t *testing.T, dir string, want ufstest.Manifest) {
+	t.Helper()
+	var ignore []ufstest.Column
+	if os.Geteuid() != 0 {
+		openUp(dir)
+		ignore = []ufstest.Column{ufstest.UID, ufstest.GID, ufstest.Mode}
+		want = want.Without(func(r ufstest.Row) bool { return r.Type == "c" || r.Type == "b" })
+	}
+	got := ufstest.ReadTree(t, dir)
+	want = slices.Clone(want)
+	for _, m := range []ufstest.Manifest{want, got} {
+		for i := range m {
+			switch m[i].Type {
+			case "l":
+				m[i].Mode = ""
+			case "d": // not every file system counts subdirectories
+				m[i].Links = ""
+			}
+		}
+	}
+	if diff := want.Diff(got, ignore...); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestEveryNightRestoresToItsManifest(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"tricky", "tricky1", "home"} {
+		t.Run(name, func(t *testing.T) {
+			if name == "home" && !testenv.Long() {
+				t.Skip("needs WARMDUMP_LONG=1")
+			}
+			t.Parallel()
+			series := ufstest.Nights(t, name)
+			level0, fullDate := dumpImage(t, series.Image, 0, time.Time{})
+			rising, lastDate := []string{level0}, fullDate
+			for night := 0; night <= ufstest.LastNight; night++ {
+				chains := map[string][]string{"rising": rising}
+				if night > 0 {
+					series.Advance()
+					level1, _ := dumpImage(t, series.Image, 1, fullDate)
+					var next string
+					next, lastDate = dumpImage(t, series.Image, night, lastDate)
+					rising = slices.Insert(rising, night/2, next)
+					chains = map[string][]string{"rising": rising, "level1": {level1, level0}}
+				}
+				for kind, chain := range chains {
+					t.Run(fmt.Sprint(night, kind), func(t *testing.T) {
+						out, o := extract(t, chain...)
+						o.succeeds(t)
+						matches(t, out, series.Manifest())
+					})
+				}
+				verify(t, series.Image, rising...).succeeds(t, " 0 changed since the dump, 0 wrong")
+			}
+		})
+	}
+}
+
+// throughPipe dumps an image into a FIFO, whose path it returns.
+func throughPipe(t *testing.T, image string) string {
+	fifo := filepath.Join(t.TempDir(), "fifo")
+	must(t, syscall.Mkfifo(fifo, 0o600))
+	done := make(chan error, 1)
+	go func() {
+		f, err := os.OpenFile(fifo, os.O_WRONLY, 0)
+		if err == nil {
+			_, err = dumpTo(t.Context(), f, image, 0, time.Time{})
+			err = errors.Join(err, f.Close())
+		}
+		done <- err
+	}()
+	t.Cleanup(func() {
+		if !t.Failed() {
+			must(t, <-done)
+		}
+	})
+	return fifo
+}
+
+func TestCorpusRestoresToItsListings(t *testing.T) {
+	t.Parallel()
+	for _, name := range ufstest.CorpusVolumes {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			listing := ufstest.CorpusListing(t, name)
+			i := slices.IndexFunc(listing, func(r ufstest.Row) bool { return r.Path == "./sparse3" })
+			image, huge := ufstest.Corpus(t, name), i >= 0
+			if huge && name != "freebsd-ufs2-be-bigdir" && !testenv.Long() {
+				lighten(t, image)
+				huge, listing[i].Size = false, "0"
+			}
+			out, o := extract(t, throughPipe(t, image))
+			o.succeeds(t)
+			matches(t, out, listing)
+			if huge {
+				f, err := os.Open(filepath.Join(out, "sparse3"))
+				must(t, err)
+				defer f.Close()
+				tail := make([]byte, 1+32768)
+				if _, err := f.ReadAt(tail, 549890424832-1); string(tail) != "\x00"+strings.Repeat("x", 32768) {
+					t.Errorf("the end of sparse3 is wrong: %v", err)
+				}
+			}
+		})
+	}
+}
+
+// lighten empties a corpus volume's 512 GiB file, which takes a GiB of headers, unless the run is long.
+func lighten(t *testing.T, image string) string {
+	if testenv.Long() {
+		return image
+	}
+	m := ufstest.OpenImage(t, image)
+	f, err := os.OpenFile(image, os.O_WRONLY, 0)
+	must(t, err)
+	defer f.Close()
+	in := m.Lookup("sparse3")
+	const atSize, atCheckHash = 16, 244
+	raw := slices.Clone(in.Raw)
+	clear(raw[atSize : atSize+8])
+	clear(raw[atCheckHash : atCheckHash+4])
+	m.Super.Order.PutUint32(raw[atCheckHash:], ^crc32.Checksum(raw, crc32.MakeTable(crc32.Castagnoli)))
+	_, err = f.WriteAt(raw, m.Super.InodeOffset(in.Ino))
+	must(t, err)
+	return image
+}
+
+// No host's file system holds that many attributes, so they are read from the archive.
+func TestCorpusAttributesAreInTheArchive(t *testing.T) {
+	v, err := tape.OpenVolume(throughPipe(t, lighten(t, ufstest.Corpus(t, "freebsd-ufs2-le-xattr"))))
+	must(t, err)
+	defer v.Close()
+	r := tape.NewReader(t.Context(), []*tape.Volume{v}, func(err error) { t.Error(err) })
+	defer r.Close()
+	got := map[ufs.Ino][]tape.Attribute{}
+	for f := r.Next(); f != nil; f = r.Next() {
+		if r.Skip(); f.Attributes != nil {
+			got[f.Ino] = f.Attributes
+		}
+	}
+	want := map[ufs.Ino][]tape.Attribute{11: {{Name: "user.test", Value: []byte("testvalue")}}}
+	for i := 1; i <= 2297; i++ {
+		want[12] = append(want[12], tape.Attribute{Name: fmt.Sprint("user.attr", i), Value: fmt.Append(nil, "value", i)})
+	}
+	var lines []byte
+	for i := range 4000 {
+		lines = fmt.Appendf(lines, "%015x\n", i)
+	}
+	want[13] = []tape.Attribute{{Name: "user.big", Value: lines[:len(lines)-1]}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("wrong attributes: %d, %d and %d on %d inodes", len(got[11]), len(got[12]), len(got[13]), len(got))
+	}
+}
+
+func TestArchiveOfLinuxDump(t *testing.T) {
+	archive := ufstest.Corpus(t, "linux-ext-level0.dump")
+	out, o := extract(t, archive)
+	o.succeeds(t)
+	matches(t, out, ufstest.CorpusListing(t, "linux-ext-level0"))
+	verify(t, "", archive).succeeds(t, "a stock dump has no checksum")
+}
