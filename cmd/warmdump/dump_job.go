@@ -1,0 +1,229 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"warmdump/ufs/dump"
+	"warmdump/ufs/dump/dumpdates"
+	"warmdump/ufs/tape/media"
+	"warmdump/ufs/volume"
+	"warmdump/ufs/volume/locate"
+)
+
+// dumpJob is one dump, from its flags to its report.
+type dumpJob struct {
+	flags    *dumpFlags
+	log      *dumpLog
+	progress *dumpProgress
+	started  time.Time
+	report   dumpReport
+}
+
+// run leaves the source and the cache closed, and the report filled in.
+func (j *dumpJob) run(ctx context.Context) error {
+	f := j.flags
+	cache, err := f.cache.open(j.log.cacheNote)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		cache.Close()
+		j.report.Stats = cache.Stats()
+	}()
+
+	f.source.Log = j.log.print
+	target, err := locate.Open(ctx, f.source)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	j.report.Name = target.Name
+
+	if f.update && !f.estimate {
+		if err := f.dates().CheckRecord(ctx, target.Name); err != nil {
+			return fmt.Errorf("-u cannot record the dump: %w", err)
+		}
+	}
+	base := j.findBase(ctx, target.Name)
+	host, _ := os.Hostname() // only a label in the archive
+	plan, err := dump.Prepare(ctx, target,
+		volume.Options{Cache: cache, Kind: "dump", Refresh: f.cache.refresh, Log: j.log.volumeNote},
+		dump.Options{
+			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Base: base.Date, Census: base.Census,
+			NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
+		})
+	if err != nil {
+		return err
+	}
+	defer plan.Close()
+
+	j.announce(target, plan, base)
+	if f.estimate {
+		return nil
+	}
+	if err := j.write(ctx, target, plan); err != nil {
+		return aborted(err)
+	}
+	return nil
+}
+
+// findBase returns the zero Entry for a full dump.
+func (j *dumpJob) findBase(ctx context.Context, name string) dumpdates.Entry {
+	f := j.flags
+	if !f.since.IsZero() || f.level == 0 {
+		return dumpdates.Entry{Date: f.since}
+	}
+	table, err := readDumpdates(ctx, f.dates(), j.log)
+	if err != nil {
+		j.log.printf("WARNING: %v", err)
+	}
+	base, found := table.Base(name, f.level)
+	if !found {
+		j.log.printf("%s records no dump of %s below level %d: this will be a full dump", f.dates().Path, name, f.level)
+	}
+	return base
+}
+
+// announce prints the stock dump's opening lines. They follow the passes that
+// they name, because the date depends on what those find.
+func (j *dumpJob) announce(target *locate.Target, plan *dump.Plan, base dumpdates.Entry) {
+	f := j.flags
+	j.log.printf("Date of this level %d dump: %s", f.level, ctime(j.date(plan)))
+	switch {
+	case !f.since.IsZero():
+		j.log.printf("Date of last (level unknown) dump: %s", ctime(plan.Base))
+	case plan.Base.IsZero():
+		j.log.print("Date of last level 0 dump: the epoch")
+	default:
+		j.log.printf("Date of last level %d dump: %s", base.Level, ctime(plan.Base))
+	}
+
+	source := locate.Name(target.Device, target.Partition)
+	if !target.Writable && !target.Taken.IsZero() {
+		source = "snapshot of " + source
+	}
+	if target.MountPoint != "" {
+		source += " (" + target.MountPoint + ")"
+	}
+	j.log.printf("Dumping %s to %s", source, f.destination())
+	j.log.print("mapping (Pass I) [regular files]")
+	j.log.print("mapping (Pass II) [directories]")
+
+	records := plan.Records
+	if size := f.volumeSize(); size > 0 {
+		records += records / (size - 1) // a header for each further volume
+		j.log.printf("estimated %d tape blocks on %.2f tape(s).", records, float64(records)/float64(size))
+	} else {
+		j.log.printf("estimated %d tape blocks.", records)
+	}
+	j.report.Date, j.report.BaseDate, j.report.EstimatedBytes = optionalTime(j.date(plan)), optionalTime(plan.Base), records<<10
+}
+
+func (j *dumpJob) write(ctx context.Context, target *locate.Target, plan *dump.Plan) error {
+	f := j.flags
+	source, err := target.Source.Stat()
+	if err != nil {
+		return err
+	}
+	options := media.Options{
+		Pipe: f.pipe, BlockKiB: f.blockKiB, VolumeKiB: f.volumeSize(), Compress: f.compress,
+		Source: source, Log: j.log.print,
+	}
+	if f.pipe == "" {
+		options.Names = strings.Split(f.file, ",")
+	}
+	if terminal := openTerminal(); terminal != nil {
+		defer terminal.Close()
+		options.Ask = j.askOn(ctx, terminal)
+	}
+	output, err := media.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+
+	began := time.Now()
+	j.progress.follow(plan)
+	result, err := plan.Write(ctx, output)
+	j.progress.follow(nil)
+	j.report.Bytes, j.report.Volumes = plan.Written()<<10, result.Volumes
+	j.report.ReadErrors, j.report.DamagedFiles = result.ReadErrors, result.Damaged
+	if err != nil {
+		output.Abort()
+		return err
+	}
+	damaged := result.Damaged > 0
+	if err := output.Commit(damaged && !f.updateAnyway); err != nil {
+		return err
+	}
+	j.summarise(result, time.Since(began))
+
+	if f.update && (!damaged || f.updateAnyway) {
+		if err := j.record(ctx, target.Name, plan); err != nil {
+			return fmt.Errorf("the archive is written, but not recorded: %w", err)
+		}
+	}
+	if names := options.Names; len(names) > 1 {
+		j.log.printf("Closing %s", names[min(result.Volumes, len(names))-1])
+	} else if f.file != "-" {
+		j.log.printf("Closing %s", f.destination())
+	}
+	if damaged {
+		return errDamaged
+	}
+	return nil
+}
+
+var errDamaged = errors.New("some data could not be read")
+
+func (j *dumpJob) summarise(result dump.Result, took time.Duration) {
+	if j.flags.file == "-" {
+		j.log.printf("DUMP: %d tape blocks", result.Records)
+	} else {
+		j.log.printf("DUMP: %d tape blocks on %s", result.Records, english.Plural(result.Volumes, "volume", ""))
+	}
+	if took < time.Second {
+		j.log.print("finished in less than a second")
+	} else {
+		j.log.printf("finished in %.0f seconds, throughput %.0f KBytes/sec", took.Seconds(), float64(result.Records)/took.Seconds())
+	}
+}
+
+func (j *dumpJob) record(ctx context.Context, name string, plan *dump.Plan) error {
+	dates := j.flags.dates()
+	entry := dumpdates.Entry{Name: name, Level: j.flags.level, Date: j.date(plan)}
+	err := dates.Record(ctx, entry, plan.WriteCensus, func(err error) {
+		j.log.cacheNote("the next incremental will go by the date alone: " + err.Error())
+	})
+	if err != nil {
+		return err
+	}
+	if runtime.GOOS == "freebsd" && len(name) > dumpdates.NameWidth {
+		j.log.printf("WARNING: the stock dump cannot update %s while it holds so long a name; -U sets a shorter one", dates.Path)
+	}
+	j.report.Recorded = true
+	j.log.printf("level %d dump on %s", entry.Level, ctime(entry.Date))
+	return nil
+}
+
+// date is the one in the archive, which the next dump's base must equal.
+func (j *dumpJob) date(plan *dump.Plan) time.Time {
+	if j.flags.noDates {
+		return time.Unix(0, 0)
+	}
+	return plan.Date
+}
+
+func ctime(t time.Time) string {
+	if t.Unix() <= 0 {
+		return "the epoch"
+	}
+	return t.Local().Format(time.ANSIC)
+}

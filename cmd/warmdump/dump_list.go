@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"warmdump/ufs/display"
+	"warmdump/ufs/dump/dumpdates"
+	"warmdump/ufs/volume/locate"
+)
+
+// readDumpdates names the lines that it cannot read.
+func readDumpdates(ctx context.Context, file dumpdates.File, log *dumpLog) (dumpdates.Table, error) {
+	const mostNamed = 10
+	table, err := file.Read(ctx)
+	for i, problem := range table.Unreadable {
+		if i == mostNamed {
+			log.printf("WARNING: %s has %d more such lines", file.Path, len(table.Unreadable)-i)
+			break
+		}
+		log.printf("WARNING: %s, line %d is ignored: want a name, a level and a date like %q, not %.120q",
+			file.Path, problem.Line, time.ANSIC, strings.Join(strings.Fields(problem.Text), " "))
+	}
+	return table, err
+}
+
+// listDumps is -W and -w.
+func listDumps(ctx context.Context, out io.Writer, f *dumpFlags, log *dumpLog) error {
+	table, err := readDumpdates(ctx, f.dates(), log)
+	if err != nil {
+		return err
+	}
+	fstab, err := locate.Fstab()
+	if err != nil {
+		log.printf("WARNING: %v", err)
+	}
+	listed := map[string]locate.FstabEntry{}
+	for _, entry := range fstab {
+		if entry.Dumpable() {
+			listed[entry.Name()] = entry
+		}
+	}
+
+	var text strings.Builder
+	if f.listAll {
+		text.WriteString("Last dump(s) done (Dump '>' file systems):\n")
+	} else {
+		text.WriteString("Dump these file systems:\n")
+	}
+	for _, last := range table.Latest() {
+		entry := listed[last.Name]
+		year, month, day := last.Date.Date()
+		due := entry.Frequency > 0 && time.Now().After(time.Date(year, month, day+entry.Frequency, 0, 0, 0, 0, time.Local))
+		mark := ' '
+		if f.listAll && due {
+			mark = '>'
+		}
+		if f.listAll || due {
+			fmt.Fprintf(&text, "%c %8s\t(%6s) Last dump: Level %d, Date %s\n",
+				mark, display.Text(last.Name), display.Text(entry.MountPoint), last.Level, last.Date.Format("Mon Jan _2 15:04"))
+		}
+	}
+	_, err = io.WriteString(out, text.String())
+	return err
+}

@@ -1,0 +1,8 @@
+package main
+
+import (
+	"os"
+	"syscall"
+)
+
+var progressSignals = []os.Signal{syscall.SIGUSR1}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"warmdump/ufs/ufstest"
+)
+
+// onTerminal starts cmd with a terminal of its own for its messages, and
+// returns the keyboard.
+func onTerminal(t *testing.T, cmd *exec.Cmd) (*watched, io.Writer) {
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		t.Skipf("needs a pseudo-terminal: %v", err)
+	}
+	t.Cleanup(func() { master.Close() })
+	noError(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
+	noError(t, err)
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	noError(t, err)
+	defer terminal.Close()
+	cmd.Stderr = terminal
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
+	return watch(t, cmd, master), master
+}
+
+func TestTerminalShowsBar(t *testing.T) {
+	t.Parallel()
+	cmd := warmdump(t, t.TempDir(), "dump", "-0f", "-", "--no-cache", ufstest.Sample(t))
+	archive, err := cmd.StdoutPipe()
+	noError(t, err)
+	w, _ := onTerminal(t, cmd)
+	_, err = io.CopyN(io.Discard, archive, 4<<20)
+	noError(t, err)
+	w.await("% [=")
+	w.await("B/s) [")
+	go func() { _, _ = io.Copy(io.Discard, archive) }()
+	w.await("\r  DUMP: DUMP: ")
+	w.exit(0)
+}
+
+func TestTerminalIsAskedForNextTape(t *testing.T) {
+	t.Parallel()
+	for _, last := range []string{"no\n", "\x03", "\x04"} {
+		w, keyboard := onTerminal(t, warmdump(t, t.TempDir(), "dump", "-0B100", "-f/dev/zero", "--no-cache", ufstest.Sample(t)))
+		for _, step := range [][2]string{{"2", "what?\n"}, {"2", "Yes\n"}, {"3", last}} {
+			w.await("Is volume " + step[0] + ` mounted on /dev/zero and ready to go?: ("yes" or "no") `)
+			_, err := io.WriteString(keyboard, step[1])
+			noError(t, err)
+		}
+		w.exit(exitAborted)
+	}
+}

@@ -1,0 +1,267 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"warmdump/ufs/ufstest"
+	"warmdump/ufs/ufstest/mkfs"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+func noError(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func succeed(t testing.TB, cmd *exec.Cmd) {
+	t.Helper()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %v\n%s", cmd.Args, err, output)
+	}
+}
+
+func readDumpReport(t testing.TB, dir string) (report dumpReport) {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(dir, "stats.json"))
+	noError(t, err)
+	noError(t, json.Unmarshal(content, &report))
+	return report
+}
+
+// watched is a running program whose messages a test follows.
+type watched struct {
+	t     *testing.T
+	cmd   *exec.Cmd
+	said  *bufio.Reader
+	heard []byte
+}
+
+// watch starts cmd, whose messages come out of from. It is killed if it hangs.
+func watch(t *testing.T, cmd *exec.Cmd, from io.Reader) *watched {
+	noError(t, cmd.Start())
+	timer := time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() })
+	t.Cleanup(func() { timer.Stop() })
+	return &watched{t: t, cmd: cmd, said: bufio.NewReader(from)}
+}
+
+func (w *watched) await(text string) {
+	w.t.Helper()
+	for from := len(w.heard); !bytes.HasSuffix(w.heard[from:], []byte(text)); {
+		b, err := w.said.ReadByte()
+		if err != nil {
+			w.t.Fatalf("no %q in:\n%s", text, w.heard)
+		}
+		w.heard = append(w.heard, b)
+	}
+}
+
+func (w *watched) exit(want int) {
+	w.t.Helper()
+	rest, _ := io.ReadAll(w.said)
+	if err := w.cmd.Wait(); exitStatus(err) != want {
+		w.t.Fatalf("got %v, want exit status %d:\n%s%s", err, want, w.heard, rest)
+	}
+}
+
+// stalledDump starts a dump that has written to its output, a pipe, and cannot
+// finish until the pipe is drained.
+func stalledDump(t *testing.T, dir string, flags ...string) (*watched, io.ReadCloser) {
+	cmd := warmdump(t, dir, append([]string{"dump", "-0u", "--stats=stats.json", ufstest.Sample(t)}, flags...)...)
+	archive, err := cmd.StdoutPipe()
+	noError(t, err)
+	messages, err := cmd.StderrPipe()
+	noError(t, err)
+	w := watch(t, cmd, messages)
+	_, err = archive.Read(make([]byte, 1))
+	noError(t, err)
+	return w, archive
+}
+
+// checkAborted checks that a dump left its report and its cache, and no more.
+func checkAborted(t *testing.T, dir string) {
+	t.Helper()
+	if report := readDumpReport(t, dir); report.Status != "aborted" || report.SourceBytes == 0 || report.Recorded {
+		t.Errorf("report: %+v", report)
+	}
+	entries, err := os.ReadDir(dir)
+	noError(t, err)
+	for _, entry := range entries {
+		if name := entry.Name(); name != "stats.json" && name != "cache" && name != "next" {
+			t.Errorf("%s was left behind", name)
+		}
+	}
+}
+
+func TestSignalAbortsDump(t *testing.T) {
+	t.Parallel()
+	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		if sig == syscall.SIGHUP && signal.Ignored(sig) {
+			continue // as under nohup, which dump respects
+		}
+		dir := t.TempDir()
+		w, _ := stalledDump(t, dir, "-f-")
+		noError(t, w.cmd.Process.Signal(sig))
+		w.await(sig.String())
+		w.exit(exitAborted)
+		checkAborted(t, dir)
+	}
+}
+
+func TestSignalRemovesUnfinishedFile(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	noError(t, syscall.Mkfifo(filepath.Join(dir, "next"), 0o600)) // no one reads volume 2
+	cmd := warmdump(t, dir, "dump", "-0u", "--stats=stats.json", "-B100", "-fout.dump,next", ufstest.Sample(t))
+	messages, err := cmd.StderrPipe()
+	noError(t, err)
+	w := watch(t, cmd, messages)
+	w.await("Closing out.dump")
+	noError(t, cmd.Process.Signal(syscall.SIGTERM))
+	w.exit(exitAborted)
+	checkAborted(t, dir)
+}
+
+func TestClosedPipeAbortsDump(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	w, archive := stalledDump(t, dir, "-f-")
+	noError(t, archive.Close())
+	w.await("standard output: broken pipe")
+	w.exit(exitAborted)
+	checkAborted(t, dir)
+}
+
+func TestFullDiskAbortsDump(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("/dev/full"); err != nil {
+		t.Skip("needs /dev/full")
+	}
+	dir := t.TempDir()
+	cmd := warmdump(t, dir, "dump", "-0u", "--stats=stats.json", "-f/dev/full", ufstest.Sample(t))
+	if output, err := cmd.CombinedOutput(); exitStatus(err) != exitAborted || !bytes.Contains(output, []byte("no space left")) {
+		t.Errorf("%v\n%s", err, output)
+	}
+	checkAborted(t, dir)
+}
+
+func TestSignalPrintsProgress(t *testing.T) {
+	t.Parallel()
+	w, archive := stalledDump(t, t.TempDir(), "-f-")
+	noError(t, w.cmd.Process.Signal(progressSignals[0]))
+	w.await("% done, finished in ")
+	_, err := io.Copy(io.Discard, archive)
+	noError(t, err)
+	w.exit(0)
+}
+
+func TestLostLogDoesNotStopDump(t *testing.T) {
+	t.Parallel()
+	cmd := warmdump(t, t.TempDir(), "dump", "-0f", "out.dump", "--no-cache", ufstest.Sample(t))
+	messages, err := cmd.StderrPipe()
+	noError(t, err)
+	noError(t, messages.Close())
+	noError(t, cmd.Run())
+}
+
+func TestSourceWithoutPermission(t *testing.T) {
+	t.Parallel()
+	// An ordinary user must reach the program and the image, which t.TempDir forbids.
+	dir, err := os.MkdirTemp("/tmp", "warmdump-test")
+	noError(t, err)
+	defer os.RemoveAll(dir)
+	noError(t, os.Chmod(dir, 0o755))
+	noError(t, os.WriteFile(filepath.Join(dir, "vol.img"), nil, 0))
+	cmd := warmdump(t, dir, "dump", "-0f", "-", "--no-cache", "vol.img")
+	if os.Geteuid() == 0 {
+		succeed(t, exec.Command("install", "-m", "755", cmd.Path, dir))
+		cmd.Path = filepath.Join(dir, "warmdump")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	}
+	output, err := cmd.CombinedOutput()
+	if exitStatus(err) != exitFailed || !bytes.HasSuffix(output, []byte("vol.img: permission denied\n")) || bytes.Count(output, []byte("\n")) != 1 {
+		t.Errorf("%v\n%s", err, output)
+	}
+}
+
+func TestConcurrentDumpsShareDumpdates(t *testing.T) {
+	t.Parallel()
+	const dumps = 8
+	dir := t.TempDir()
+	noError(t, makeVolume(filepath.Join(dir, "vol.img"), mkfs.Options{}, false))
+	var running []*watched
+	for i := range dumps {
+		cmd := warmdump(t, dir, "dump", "-0uf", os.DevNull, "-U", fmt.Sprint("vol", i), "vol.img")
+		messages, err := cmd.StderrPipe()
+		noError(t, err)
+		running = append(running, watch(t, cmd, messages))
+	}
+	for _, w := range running {
+		w.exit(0)
+	}
+	if dates, err := os.ReadFile(filepath.Join(dir, "dumpdates")); bytes.Count(dates, []byte(" 0 Mon Jun  1 09:00:00 2026\n")) != dumps {
+		t.Errorf("%v\n%s", err, dates)
+	}
+}
+
+// dumpAndEstimate makes a dump, and checks that -S was within 2% of its size.
+func dumpAndEstimate(t *testing.T, dir, level, image string) string {
+	t.Helper()
+	archive := filepath.Join(dir, level+".dump")
+	succeed(t, warmdump(t, dir, "dump", level+"S", "--no-cache", "--stats=stats.json", image))
+	estimate := readDumpReport(t, dir).EstimatedBytes
+	succeed(t, warmdump(t, dir, "dump", level+"uaf", archive, "--no-cache", image))
+	info, err := os.Stat(archive)
+	noError(t, err)
+	if math.Abs(float64(estimate)/float64(info.Size())-1) > 0.02 {
+		t.Errorf("level %s: estimated %d bytes, wrote %d", level, estimate, info.Size())
+	}
+	return archive
+}
+
+func TestStockRestoreRebuildsHome(t *testing.T) {
+	t.Parallel()
+	restore, home := testenv.Tool(t, "restore"), ufstest.Nights(t, "home")
+	dir, tree := t.TempDir(), t.TempDir()
+	// Debian's restore takes nanoseconds for microseconds, and so sets few of the times.
+	ignore := []ufstest.Column{ufstest.Mtime}
+	if os.Geteuid() != 0 {
+		ignore = append(ignore, ufstest.UID, ufstest.GID)
+	}
+	notRestored := func(r ufstest.Row) bool { return r.Path == "." || strings.HasSuffix(r.Path, "/restoresymtable") }
+	for night := range testenv.Scale(1, ufstest.LastNight+1) {
+		if night > 0 {
+			home.Advance()
+		}
+		cmd := exec.Command(restore, "-rf", dumpAndEstimate(t, dir, fmt.Sprint(night), home.Image))
+		cmd.Dir = tree
+		succeed(t, cmd)
+		if diff := home.Manifest().Without(notRestored).Diff(ufstest.ReadTree(t, tree).Without(notRestored), ignore...); diff != "" {
+			t.Fatalf("night %d: %s", night, diff)
+		}
+	}
+}
+
+func TestEstimateOfIncrementalsAndSparseFiles(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"tricky", "tricky1"} {
+		dir, series := t.TempDir(), ufstest.Nights(t, name)
+		dumpAndEstimate(t, dir, "0", series.Image)
+		series.Advance()
+		dumpAndEstimate(t, dir, "1", series.Image)
+	}
+}

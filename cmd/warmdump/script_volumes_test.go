@@ -1,0 +1,110 @@
+package main
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"warmdump/ufs"
+	"warmdump/ufs/ufstest"
+	"warmdump/ufs/ufstest/mkfs"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+func noise(kib int) []byte {
+	data := make([]byte, kib<<10)
+	_, _ = rand.NewChaCha8([32]byte{byte(kib)}).Read(data)
+	return data
+}
+
+// makeVolume makes a volume that was last changed on Mon Jun 1 09:00:00 2026
+// UTC. It holds /etc/motd, /link and 300 KiB in /data.
+func makeVolume(path string, options mkfs.Options, unclean bool) error {
+	options.Time = time.Date(2026, time.June, 1, 8, 0, 0, 0, time.UTC)
+	fs, err := mkfs.Create(path, options)
+	if err != nil {
+		return err
+	}
+	fs.Mkdir("etc").WriteFile("motd", []byte("hello\n"))
+	fs.WriteFile("data", noise(300))
+	fs.Now = options.Time.Add(time.Hour)
+	fs.Symlink("etc/motd", "link").Chmod(0o777) // the only mode that Linux gives one
+	fs.Advance(time.Hour)
+	fs.Unclean = unclean
+	return fs.Close()
+}
+
+func mkvol(ts *testscript.TestScript, args []string) {
+	var options mkfs.Options
+	if slices.Contains(args[1:], "ufs1") {
+		options.Version = 1
+	}
+	if slices.Contains(args[1:], "big-endian") {
+		options.Order = binary.BigEndian
+	}
+	ts.Check(makeVolume(ts.MkAbs(args[0]), options, slices.Contains(args[1:], "unclean")))
+}
+
+// change makes one change to a volume from mkvol, at 09:00 on the next day.
+func change(ts *testscript.TestScript, args []string) {
+	fs, err := mkfs.Open(ts.MkAbs(args[0]), mkfs.Options{})
+	ts.Check(err)
+	fs.Now = fs.Now.Truncate(24 * time.Hour).Add(33 * time.Hour)
+	switch path := args[2]; args[1] {
+	case "write":
+		fs.WriteFile(path, []byte(args[3]+"\n"))
+	case "fill":
+		kib, err := strconv.Atoi(args[3])
+		ts.Check(err)
+		fs.WriteFile(path, noise(kib))
+	case "remove":
+		fs.Remove(path)
+	case "nodump":
+		fs.At(path).Chflags(ufs.FlagNoDump)
+	case "damage": // its first indirect block points outside the volume
+		_, indirect := fs.At(path).Map()
+		fs.Sync()
+		fs.Patch(indirect[0].Offset, []byte{0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f})
+	default:
+		ts.Fatalf("unknown change %s", args[1])
+	}
+	fs.Advance(time.Hour)
+	ts.Check(fs.Close())
+}
+
+func sample(ts *testscript.TestScript, args []string) {
+	ts.Check(ufstest.Unpack(filepath.Join(testenv.Checkout(), "testdata", "sample.img.zst"), ts.MkAbs(args[0])))
+}
+
+func corpus(ts *testscript.TestScript, args []string) {
+	ts.Check(ufstest.Unpack(testenv.Shared(scriptTest(ts), "corpus", args[0]+".zst"), ts.MkAbs(args[1])))
+}
+
+// night leaves a series at a night, in place if the image exists.
+func night(ts *testscript.TestScript, args []string) {
+	n, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	series, err := ufstest.OpenSeries(testenv.Shared(scriptTest(ts), "nights", args[0]), ts.MkAbs(args[2]))
+	ts.Check(err)
+	for range n {
+		ts.Check(series.Next())
+	}
+}
+
+// matches compares a restored tree with an image. It leaves out what Debian's
+// restore cannot set: owners unless run by root, and times with nanoseconds.
+func matches(ts *testscript.TestScript, args []string) {
+	t := scriptTest(ts)
+	got := ufstest.ReadTree(t, ts.MkAbs(args[1])).Without(func(r ufstest.Row) bool {
+		return r.Path == "." || filepath.Base(r.Path) == "restoresymtable"
+	})
+	want := ufstest.ReadImage(t, ts.MkAbs(args[0])).Without(func(r ufstest.Row) bool { return r.Path == "." })
+	if diff := want.Diff(got, ufstest.UID, ufstest.GID, ufstest.Mtime); diff != "" {
+		ts.Fatalf("%s", diff)
+	}
+}
