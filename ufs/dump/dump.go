@@ -32,8 +32,10 @@ type Options struct {
 	Census string
 	// NoDates writes both dates as zero, and NoAtime each file's mtime for its atime.
 	NoDates, NoAtime bool
-	BlockKiB         int
-	Host             string
+	// EstimateOnly says that the plan will not be written.
+	EstimateOnly bool
+	BlockKiB     int
+	Host         string
 	// Log takes messages for the user, a line each.
 	Log func(string)
 }
@@ -88,6 +90,9 @@ func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options
 		o.Log("the last dump of this name cannot be built on: " + s.fault + "; this will be a full dump")
 		o.Base, vo.Refresh = time.Time{}, false
 		return prepare(ctx, t, vo, o)
+	}
+	if !o.EstimateOnly {
+		v.Anticipate()
 	}
 	if err := p.choose(ctx, s); err != nil {
 		v.Close()

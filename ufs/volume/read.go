@@ -72,7 +72,7 @@ func (v *Volume) Read(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Chunk, e
 func (v *Volume) plan(ctx context.Context, which ufs.Bitmap) iter.Seq2[tier.Piece, Chunk] {
 	return func(yield func(tier.Piece, Chunk) bool) {
 		p := planner{cutter: cutter{v: v, ctx: ctx}, yield: yield}
-		ram, direct := v.options.Cache.RAM(), 12*v.Super.Span(0)
+		ram := v.options.Cache.RAM()
 		var queue []*file
 		var queuedBytes int64
 		for f, err := range v.files(ctx, which, false) {
@@ -83,10 +83,8 @@ func (v *Volume) plan(ctx context.Context, which ufs.Bitmap) iter.Seq2[tier.Piec
 			if f.Flags&ufs.FlagSnapshot != 0 {
 				f.Size, f.Flags = 0, f.Flags&^ufs.FlagSnapshot
 			}
-			if f.Size > direct {
-				p.begin(f, v.vouch(f))
-				_, maps, _ := v.Super.Direct(&f.Inode, nil, nil)
-				p.prefetchMaps(maps)
+			if v.hasMaps(&f.Inode) {
+				v.prefetchTopMaps(f)
 			}
 			queue, queuedBytes = append(queue, f), queuedBytes+min(f.Size, f.Allocated)
 			for len(queue) > 1 && queuedBytes-min(queue[0].Size, queue[0].Allocated) > ram || len(queue) > int(ram/32/lookaheadCost) {
@@ -100,6 +98,28 @@ func (v *Volume) plan(ctx context.Context, which ufs.Bitmap) iter.Seq2[tier.Piec
 			if !p.emit(f) {
 				return
 			}
+		}
+	}
+}
+
+func (v *Volume) hasMaps(in *ufs.Inode) bool {
+	return in.Size > 12*v.Super.Span(0) && in.Flags&ufs.FlagSnapshot == 0
+}
+
+func (v *Volume) prefetchTopMaps(f *file) {
+	c := cutter{v: v, voucher: v.vouch(f)}
+	_, maps, _ := v.Super.Direct(&f.Inode, nil, nil)
+	c.prefetchMaps(maps)
+}
+
+// Anticipate starts reading the block maps that Read will want first, so that
+// they share a sweep of the disk with the directories.
+func (v *Volume) Anticipate() {
+	for _, ino := range v.firstMapped {
+		if raw := v.held(ino); raw != nil {
+			var f file
+			f.damage = v.parse(ino, raw, nil, &f.Inode)
+			v.prefetchTopMaps(&f)
 		}
 	}
 }

@@ -127,6 +127,9 @@ func (v *Volume) admit(in *ufs.Inode) {
 		v.heldDirs.add(in)
 	} else if wanted && !v.Live() { // a live file's blocks may be another's by the time it is read
 		v.heldFiles.add(in)
+		if v.hasMaps(in) && int64(len(v.firstMapped)*v.Super.BlockSize) < v.options.Cache.RAM()/32 {
+			v.firstMapped = append(v.firstMapped, in.Ino)
+		}
 	}
 }
 

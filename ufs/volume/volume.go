@@ -63,8 +63,10 @@ type Volume struct {
 	fresh   freshness
 	// Directories are read twice and lie far apart, so they are held first.
 	heldDirs, heldFiles inodeTable
-	whyLost             map[ufs.Ino]error
-	skippedInodes       bool
+	// firstMapped is the first wanted files that have indirect blocks.
+	firstMapped   []ufs.Ino
+	whyLost       map[ufs.Ino]error
+	skippedInodes bool
 
 	// guarded is set by the first random access. Read, like dump, carries on
 	// when the source changes.
