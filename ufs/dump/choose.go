@@ -90,7 +90,7 @@ func (p *Plan) estimate(ctx context.Context, changedRecords int64, leftOut ufs.B
 			if err != nil {
 				return err
 			}
-			p.Records += part.sign * records(in)
+			p.Records += part.sign * records(p.volume.Super, in)
 		}
 	}
 	return nil

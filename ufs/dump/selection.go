@@ -12,6 +12,7 @@ import (
 
 // selection is pass I: which inodes have changed since the base.
 type selection struct {
+	super        *ufs.Superblock
 	full, honour bool
 	since        int64
 	// base is nil if there is no census to hold the volume against.
@@ -30,7 +31,7 @@ type selection struct {
 func newSelection(super *ufs.Superblock, o Options) *selection {
 	set := func() ufs.Bitmap { return ufs.NewBitmap(super.Inodes()) }
 	s := &selection{
-		full: o.Base.IsZero(), honour: o.Level >= o.HonourNoDump, since: o.Base.Unix(),
+		super: super, full: o.Base.IsZero(), honour: o.Level >= o.HonourNoDump, since: o.Base.Unix(),
 		changed: set(), noDump: set(), reborn: set(), census: &census{unsaved: set()},
 	}
 	if s.full || o.Census == "" {
@@ -62,7 +63,7 @@ func (s *selection) visit(in *ufs.Inode) (wanted bool) {
 	if changed {
 		s.changed.Set(in.Ino)
 		if in.Mode.Type() != ufs.TypeDir {
-			s.records += records(in)
+			s.records += records(s.super, in)
 		}
 	}
 	return changed
@@ -86,9 +87,9 @@ func (s *selection) againstCensus(in *ufs.Inode, m mark, byDate bool) bool {
 	return true
 }
 
-func records(in *ufs.Inode) int64 {
+func records(super *ufs.Superblock, in *ufs.Inode) int64 {
 	if in.Flags&ufs.FlagSnapshot != 0 {
 		return 1
 	}
-	return tape.FileRecords(&in.Attr, in.Allocated)
+	return tape.FileRecords(&in.Attr, dataBytes(super, in))
 }
