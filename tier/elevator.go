@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"sync"
 	"syscall"
+	"time"
 
 	"warmdump/tier/source"
 )
@@ -15,6 +16,13 @@ const (
 	shortGap  = 4 << 10
 	longGap   = 32 << 10
 	smallRead = 64 << 10
+
+	// A jump of more than farJump waits while requests are pouring in, or the
+	// head would leave them behind for the next sweep. It waits for a lull of at
+	// most maxLull, and no longer than maxLulls of them.
+	farJump  = 2 << 20
+	maxLull  = 4 * time.Millisecond
+	maxLulls = 24
 )
 
 // elevator reads requests from the source in rising sweeps, merging neighbours,
@@ -34,6 +42,10 @@ type elevator struct {
 	ahead, behind requestHeap
 	// urgent holds what a reader is waiting for right now.
 	urgent requestHeap
+
+	// latency is a running mean of how long a read takes.
+	latency                       time.Duration
+	lastSubmitted, lastDispatched time.Time
 }
 
 func newElevator(src *source.File, ram int64) *elevator {
@@ -50,6 +62,9 @@ func (e *elevator) memory() int64 { return int64(e.readers) * e.maxRead }
 func (e *elevator) submit(requests []request, urgent bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.lastSubmitted = time.Now(); !e.queued() {
+		e.lastDispatched = e.lastSubmitted
+	}
 	for _, r := range requests {
 		for int64(len(r.into)) > e.maxRead {
 			r.load.batch.pending.Add(1)
@@ -93,19 +108,41 @@ func (e *elevator) stop() {
 
 func (e *elevator) queued() bool { return len(e.urgent)+len(e.ahead)+len(e.behind) > 0 }
 
+// pause returns how long the next jump should wait. A fast device never does.
+func (e *elevator) pause() time.Duration {
+	lull := min(e.latency/4, maxLull)
+	if lull < time.Millisecond || e.stopped || len(e.urgent) > 0 || len(e.ahead) > 0 && e.ahead[0].offset-e.head < farJump {
+		return 0
+	}
+	return min(time.Until(e.lastSubmitted.Add(lull)), time.Until(e.lastDispatched.Add(maxLulls*lull)))
+}
+
 // next waits for the requests that the next read will cover. It returns none
 // when the reader should end.
-func (e *elevator) next(run []request) (_ []request, span Extent, stopped bool) {
+func (e *elevator) next(run []request, lastTook time.Duration) (_ []request, span Extent, stopped bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for !e.queued() {
-		if e.stopped {
+	if lastTook > 0 {
+		e.latency += (lastTook - e.latency) / 8
+	}
+	for {
+		if e.queued() {
+			pause := e.pause()
+			if pause <= 0 {
+				break
+			}
+			e.mu.Unlock()
+			time.Sleep(pause)
+			e.mu.Lock()
+		} else if e.stopped {
 			e.started--
 			return nil, span, true
+		} else {
+			e.idle++
+			e.work.Wait()
 		}
-		e.idle++
-		e.work.Wait()
 	}
+	e.lastDispatched = time.Now()
 	if len(e.urgent) > 0 {
 		run, span = e.merge(&e.urgent, run)
 	} else {
@@ -140,10 +177,11 @@ func (e *elevator) merge(queue *requestHeap, run []request) ([]request, Extent) 
 func (e *elevator) read() {
 	scratch := make([]byte, e.maxRead+source.Slack)
 	var run []request
+	var took time.Duration
 	for {
 		var span Extent
 		var stopped bool
-		if run, span, stopped = e.next(run[:0]); len(run) == 0 {
+		if run, span, stopped = e.next(run[:0], took); len(run) == 0 {
 			return
 		}
 		if stopped || unwanted(run) {
@@ -153,7 +191,9 @@ func (e *elevator) read() {
 			}
 			continue
 		}
+		began := time.Now()
 		data, err := e.source.ReadBulk(scratch, span.Offset, span.Length)
+		took = time.Since(began)
 		for _, r := range run {
 			if err == nil {
 				copy(r.into, data[r.offset-span.Offset:])

@@ -201,10 +201,7 @@ func (v *Volume) settle(b *batch) {
 		}
 		v.mu.Unlock()
 	}
-	// A stream spills in its own order, which is the order of the next run.
-	if b.stream == nil {
-		v.spill(b)
-	}
+	v.spill(b)
 	close(b.done)
 }
 

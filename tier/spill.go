@@ -7,7 +7,8 @@ func spills(l *load) bool {
 	return l.origin.missed() && l.origin != missUncacheable && l.err == nil
 }
 
-// spill hands the batch to a spiller, which works beside the reading.
+// spill hands the batch to a spiller, which works beside the reading. A batch
+// is stored in one piece, so the next run reads it back in one request.
 func (v *Volume) spill(b *batch) {
 	if v.disk == nil || !b.has(spills) {
 		return

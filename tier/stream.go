@@ -59,7 +59,7 @@ func Stream[T any](ctx context.Context, v *Volume, ahead int64, pieces iter.Seq2
 			}
 		}()
 		for b := range planned {
-			if !deliver(ctx, v, b, yield) {
+			if !deliver(ctx, b, yield) {
 				w.discard(b.batch)
 				return
 			}
@@ -105,7 +105,7 @@ func planStream[T any](v *Volume, w *window, pieces iter.Seq2[Piece, T], planned
 }
 
 // deliver yields a batch's results, and reports whether the stream goes on.
-func deliver[T any](ctx context.Context, v *Volume, b tagged[T], yield func(T, Result) bool) bool {
+func deliver[T any](ctx context.Context, b tagged[T], yield func(T, Result) bool) bool {
 	select {
 	case <-b.done:
 	case <-ctx.Done():
@@ -115,7 +115,6 @@ func deliver[T any](ctx context.Context, v *Volume, b tagged[T], yield func(T, R
 		yield(none, Result{Err: context.Cause(ctx)})
 		return false
 	}
-	v.spill(b.batch)
 	for i := range b.loads {
 		l := &b.loads[i]
 		r := Result{Data: l.data, Err: l.err, Cached: !l.origin.missed() && l.size > 0}
