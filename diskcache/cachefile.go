@@ -44,11 +44,20 @@ func (d *Dir) openFile(id string, flags int, t *tally) (*cacheFile, error) {
 	if c.identity, err = readIdentity(data, id); err == nil && !c.readOnly {
 		err = c.ensureIndex()
 	}
+	if size, _ := linkedSize(data); errors.Is(err, errUnreadable) && size <= headerSize && !d.hasIndex(id) {
+		err = fs.ErrNotExist // a kill interrupted createFile
+	}
 	if err != nil {
 		return nil, errors.Join(err, data.Close())
 	}
-	c.index = index.New(indexFile{c, indexSuffix}, c.epoch)
+	c.index = index.New(indexFile{c, indexSuffix}, c.epoch, !c.readOnly)
 	return c, nil
+}
+
+// hasIndex reports whether anything was ever committed to a volume's index.
+func (d *Dir) hasIndex(id string) bool {
+	st, err := d.stat(filePrefix + id + indexSuffix)
+	return err == nil && st.Size > 0
 }
 
 func (c *cacheFile) ensureIndex() error {
@@ -225,20 +234,7 @@ func (f indexFile) open(flags int) (*os.File, error) {
 	return file, nil
 }
 
-// Use starts a damaged index afresh. The records that it named become dead space.
 func (f indexFile) Use(write bool, fn func(*os.File) error) error {
-	err := f.use(write, fn)
-	if !errors.Is(err, index.ErrDamaged) || f.readOnly {
-		return err
-	}
-	if err := f.use(true, func(file *os.File) error { return file.Truncate(0) }); err != nil {
-		return err
-	}
-	f.tally.damage("its index was damaged or in an unknown format")
-	return f.use(write, fn)
-}
-
-func (f indexFile) use(write bool, fn func(*os.File) error) error {
 	s, flags, how := stepIndexRead, os.O_RDONLY, unix.LOCK_SH
 	if write {
 		s, flags, how = stepIndexCommit, os.O_RDWR, unix.LOCK_EX
@@ -248,7 +244,11 @@ func (f indexFile) use(write bool, fn func(*os.File) error) error {
 		if err != nil {
 			return err
 		}
-		return f.dir.holding(file, how, fn)
+		if err = f.dir.holding(file, how, fn); errors.Is(err, index.ErrDamaged) {
+			// A purge under way looks like damage until it is over.
+			return cmp.Or(f.dir.locked(func() error { return f.reaches(0) }), err)
+		}
+		return err
 	})
 }
 
@@ -273,4 +273,4 @@ func (f indexFile) Grow(bytes int64) error {
 	})
 }
 
-func (f indexFile) Skipped() { f.tally.damage("part of its index was damaged") }
+func (f indexFile) Damaged() { f.tally.damage("its index was damaged") }

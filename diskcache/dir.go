@@ -186,9 +186,15 @@ func VolumeID(name string) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// removeVolume needs the directory's lock. The cache file goes first: while that
+// removeVolume needs the directory's lock. The index is emptied first, so that a
+// kill leaves no entries without records, and unlinked last: while the cache file
 // is linked, whoever has it open knows that the index is still its own.
 func (d *Dir) removeVolume(id string) error {
+	if file, err := d.open(filePrefix+id+indexSuffix, os.O_RDWR); err == nil {
+		if err := errors.Join(file.Truncate(0), file.Close()); err != nil {
+			return err
+		}
+	}
 	for _, suffix := range []string{dataSuffix, indexSuffix, newIndexSuffix} {
 		if err := d.remove(filePrefix + id + suffix); err != nil {
 			return err

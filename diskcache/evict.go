@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"time"
 )
 
 // A nightly dump is a loop, and evicting by recency gets no hits from a loop that
@@ -44,8 +45,8 @@ func (s *session) findRoom(e Entry) error {
 		}
 		err = s.reserve(int64(e.Size))
 	}
-	if errors.Is(err, errDiskFull) {
-		s.volume.warn(s.dir.describe(err).Error() + "; adding no more to it")
+	if errors.Is(err, errDiskFull) || errors.Is(err, errBusy) {
+		s.volume.warn(s.dir.describe(err).Error() + "; adding no more to it for now")
 	}
 	if short(err) || errors.Is(err, errBusy) {
 		s.gate.shut(e.Class)
@@ -145,7 +146,7 @@ func (s *session) aliveFunc() (aliveFunc, error) {
 func (d *Dir) otherVolume(id string, overdrawn bool, work func(*cacheFile) error) error {
 	err := d.visit(id, os.O_RDWR, new(tally), func(c *cacheFile) error {
 		c.overdrawn = overdrawn
-		wait := d.patience / 8
+		wait := time.Second // for another process that is doing the same
 		if !overdrawn {
 			wait = 0
 		}

@@ -17,8 +17,8 @@ const (
 	packEntries = 32 << 10 // sorted in memory at once
 	moveBytes   = 16 << 20 // out of the index at once, and so lost to a crash
 	// An index is rewritten if it is larger than this allows.
-	indexSlack      = 128 << 10
-	indexEntryBytes = 96
+	indexSlack      = 64 << 10
+	indexEntryBytes = 64
 )
 
 // reconcile makes the file and the index agree on where the records end, which
@@ -267,7 +267,7 @@ func (c *cacheFile) compactIndex(entries int64) error {
 				return err
 			}
 			u, err := d.measure()
-			if worthwhile = c.overdrawn || u.free() >= index.MinSize+entries*indexEntryBytes/3; err != nil || !worthwhile {
+			if worthwhile = c.overdrawn || u.free() >= index.MinSize+entries*indexEntryBytes/2; err != nil || !worthwhile {
 				return err
 			}
 			return d.writeFile(fresh, "")
@@ -277,7 +277,7 @@ func (c *cacheFile) compactIndex(entries int64) error {
 	if err != nil || !worthwhile {
 		return err
 	}
-	copied := index.New(indexFile{c, newIndexSuffix}, c.epoch)
+	copied := index.New(indexFile{c, newIndexSuffix}, c.epoch, false)
 	failed := c.index.Scan(0, math.MaxUint64, func(entries []Entry) error {
 		puts := make([]index.Change, len(entries))
 		for i, e := range entries {

@@ -14,7 +14,7 @@ const (
 	minCell  = 4 << 20
 	maxCells = 8 << 10
 	// looseness: a stretch is worth rewriting if one part in so many is waste.
-	looseness = 10
+	looseness = 8
 )
 
 // aliveFunc tells whether a version is still wanted. Nil wants all.

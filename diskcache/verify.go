@@ -62,7 +62,7 @@ func (d *Dir) removeOrphan(id string, t *tally) error {
 	if _, err := d.stat(filePrefix + id + dataSuffix); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if _, err := d.stat(filePrefix + id + indexSuffix); err == nil {
+	if d.hasIndex(id) {
 		t.damage("its cache file was missing")
 	}
 	return d.removeVolume(id)

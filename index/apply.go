@@ -60,11 +60,18 @@ func (t tree) apply(changes []Change, values int) (int, error) {
 	)
 	end := t.bucket.Sequence()
 	for ; done < len(changes) && values > 0; values-- {
-		bound, value, err := t.seek(changes[done].Key)
-		if err != nil {
-			return 0, err
+		var bound Key
+		// A damaged value's bound may be wrong too, so the next value takes over its keys.
+		for key, sound := changes[done].Key, false; !sound && bound != lastKey; key = bound.next() {
+			var value []byte
+			var err error
+			if bound, value, err = t.seek(key); err != nil {
+				return 0, err
+			}
+			if old, sound = decodeValue(old[:0], bound, value); !sound {
+				writes = append(writes, write{bound, nil})
+			}
 		}
-		old, _ = decodeValue(old[:0], bound, value)
 		start := done
 		for ; done < len(changes) && changes[done].Compare(bound) <= 0; done++ {
 			if changes[done].Op == Put {

@@ -38,9 +38,9 @@ func (t tree) seek(key Key) (bound Key, value []byte, err error) {
 	return bound, value, t.vetter.around(found)
 }
 
-// transact opens bbolt for one transaction. After an error fn may still be
+// attempt opens bbolt for one transaction. After an error fn may still be
 // running, so what it writes to must not be looked at.
-func (x *Index) transact(write bool, fn func(tree) error) error {
+func (x *Index) attempt(write bool, fn func(tree) error) error {
 	return x.file.Use(write, func(file *os.File) (err error) {
 		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 		defer func() {
@@ -71,11 +71,22 @@ func (x *Index) runBolt(file *os.File, write bool, fn func(tree) error) error {
 		return err
 	}
 	t := tree{vetter: &vetter{}}
+	if halfMade(file, size) {
+		if size = 0; write {
+			err = file.Truncate(0)
+		}
+	}
+	if err != nil {
+		return err
+	}
 	if size == 0 && !write {
 		return fn(t)
 	}
 	if size != 0 {
-		if t.vetter, err = newVetter(file, size, x.bucket); err == nil && write {
+		t.vetter, err = newVetter(file, size, x.bucket)
+		if err == nil && t.vetter.cutShort {
+			err = ErrDamaged
+		} else if err == nil && write {
 			err = t.vetter.freePages()
 		}
 		if err != nil {

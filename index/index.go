@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,7 +22,7 @@ const (
 
 var (
 	// ErrDamaged means that the file is broken, in an unknown format or another
-	// cache file's. Cutting it to nothing makes it an empty index.
+	// cache file's, and that this Index does not mend it.
 	ErrDamaged = errors.New("the index is damaged")
 	// ErrFull means that the file had to grow, and was not allowed to.
 	ErrFull = errors.New("no room for the index")
@@ -30,18 +31,20 @@ var (
 // File is how an Index reaches its file.
 type File interface {
 	// Use opens the file, flocks it (exclusively to write) and calls fn, which may
-	// close it. Use unlocks it in any case. It may call fn again after an error.
+	// close it. Use unlocks it in any case.
 	Use(write bool, fn func(*os.File) error) error
 	// Grow lengthens the file by up to so many bytes, or returns ErrFull.
 	Grow(bytes int64) error
-	// Skipped is told of each damaged value that is passed over.
-	Skipped()
+	// Damaged is told of each rebuild, and of each bad value that is passed over.
+	Damaged()
 }
 
 // Index is safe for concurrent use. It holds nothing open.
 type Index struct {
-	file   File
-	bucket []byte
+	file     File
+	bucket   []byte
+	mends    bool
+	outdated atomic.Bool // the windows are
 
 	mu      sync.Mutex
 	windows []*window // the last used first
@@ -56,8 +59,9 @@ type window struct {
 }
 
 // New returns the index in a file, for the cache file that the epoch identifies.
-func New(file File, epoch uint64) *Index {
-	return &Index{file: file, bucket: binary.BigEndian.AppendUint64([]byte(bucketPrefix), epoch)}
+// An empty file is an empty index. If it mends, it rebuilds a file that it finds damaged.
+func New(file File, epoch uint64, mends bool) *Index {
+	return &Index{file: file, mends: mends, bucket: binary.BigEndian.AppendUint64([]byte(bucketPrefix), epoch)}
 }
 
 // Lookup sets into[i] to the entry for keys[i], or to the zero Entry.
@@ -65,7 +69,8 @@ func New(file File, epoch uint64) *Index {
 func (x *Index) Lookup(keys []Key, into []Entry) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.windows = slices.DeleteFunc(x.windows, func(w *window) bool { return time.Since(w.loaded) > windowLife })
+	outdated := x.outdated.Swap(false)
+	x.windows = slices.DeleteFunc(x.windows, func(w *window) bool { return outdated || time.Since(w.loaded) > windowLife })
 	for i, key := range keys {
 		w, err := x.windowFor(key)
 		if err != nil {
@@ -80,11 +85,7 @@ func (x *Index) Lookup(keys []Key, into []Entry) error {
 }
 
 // Forget makes the next Lookup see what other processes have changed.
-func (x *Index) Forget() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.windows = nil
-}
+func (x *Index) Forget() { x.outdated.Store(true) }
 
 func (x *Index) windowFor(key Key) (*window, error) {
 	at := slices.IndexFunc(x.windows, func(w *window) bool {
@@ -118,7 +119,7 @@ func (x *Index) load(w *window, from Key) error {
 			}
 			start, ok := len(w.entries), false
 			w.entries, ok = decodeValue(w.entries, bound, value)
-			if !ok || start > 0 && w.entries[start].Compare(key) < 0 {
+			if !ok || start > 0 && w.entries[start].Compare(w.entries[start-1].Key) <= 0 {
 				w.entries, w.damaged = w.entries[:start], append(w.damaged, bound)
 			}
 		}
@@ -131,7 +132,7 @@ func (x *Index) load(w *window, from Key) error {
 		w.from = w.entries[0].Key
 	}
 	for range w.damaged {
-		x.file.Skipped()
+		x.file.Damaged()
 	}
 	return nil
 }

@@ -44,8 +44,10 @@ var native = binary.NativeEndian
 type vetter struct {
 	file     io.ReaderAt
 	pages    uint64 // in use, by the meta page
+	cutShort bool
 	freelist uint64
 	root     uint64 // of the bucket; 0 if it is absent or inline
+	inline   *node
 	nodes    map[uint64]*node
 }
 
@@ -72,12 +74,13 @@ func newVetter(file io.ReaderAt, size int64, bucket []byte) (*vetter, error) {
 			meta = m
 		}
 	}
-	if meta == nil || native.Uint64(meta[metaPages:]) > uint64(size/pageSize) {
+	if meta == nil {
 		return nil, ErrDamaged
 	}
 	v := &vetter{
 		file:     file,
-		pages:    native.Uint64(meta[metaPages:]),
+		pages:    min(native.Uint64(meta[metaPages:]), uint64(size/pageSize)),
+		cutShort: native.Uint64(meta[metaPages:]) > uint64(size/pageSize),
 		freelist: native.Uint64(meta[metaFreelist:]),
 		nodes:    map[uint64]*node{},
 	}
@@ -89,11 +92,21 @@ func newVetter(file io.ReaderAt, size int64, bucket []byte) (*vetter, error) {
 		return nil, ErrDamaged
 	}
 	if v.root = native.Uint64(top.values[0]); v.root == 0 {
-		if inline := parseNode(top.values[0][bucketHeader:]); inline == nil || inline.children != nil {
+		if v.inline = parseNode(top.values[0][bucketHeader:]); v.inline == nil || v.inline.children != nil {
 			return nil, ErrDamaged
 		}
 	}
 	return v, nil
+}
+
+// halfMade reports whether a kill cut short bbolt's very first write.
+func halfMade(file io.ReaderAt, size int64) bool {
+	if size == 0 || size >= 4*pageSize {
+		return false
+	}
+	meta := make([]byte, metaSum+8)
+	_, err := file.ReadAt(meta, pageHeader)
+	return err == nil && soundMeta(meta) && native.Uint64(meta[metaTx:]) == 0
 }
 
 func soundMeta(m []byte) bool {
@@ -178,14 +191,14 @@ func (v *vetter) around(key []byte) error {
 	return v.descend(v.root, key, nil, nil, 0)
 }
 
-// descend demands that the keys below a page lie in [low, high); nil is no limit.
+// descend demands that a page's keys begin with low and stay below high; nil is no limit.
 func (v *vetter) descend(id uint64, key, low, high []byte, depth int) error {
 	n, err := v.node(id)
 	if err != nil || depth == 0 && len(n.keys) == 0 {
 		return err
 	}
 	last := len(n.keys) - 1
-	if depth > maxDepth || last < 0 || bytes.Compare(n.keys[0], low) < 0 ||
+	if depth > maxDepth || last < 0 || low != nil && !bytes.Equal(n.keys[0], low) ||
 		high != nil && bytes.Compare(n.keys[last], high) >= 0 {
 		return ErrDamaged
 	}

@@ -1,0 +1,128 @@
+package diskcache
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"warmdump/ufs/ufstest/testenv"
+)
+
+func (r *rig) wantMode(path string, want fs.FileMode) {
+	r.Helper()
+	if info, err := os.Lstat(path); err != nil || info.Mode()&^fs.ModeSetgid != want {
+		r.Errorf("%s: want mode %v, got %v, %v", path, want, info, err)
+	}
+}
+
+func TestPrivateWhateverTheUmask(t *testing.T) {
+	r := newRig(t, MiB)
+	defer syscall.Umask(syscall.Umask(0))
+	r.path = filepath.Join(r.path, "below")
+	r.run("a", files(1, 1, 1, KiB, Small))
+	names, err := filepath.Glob(filepath.Join(r.path, "*"))
+	if err != nil || len(names) != 4 {
+		t.Fatal(names, err)
+	}
+	for _, loosened := range []bool{false, true} {
+		if loosened {
+			r.check(errors.Join(os.Chmod(r.path, 0o755), os.Chmod(r.file("a", dataSuffix), 0o644), os.Chmod(r.file("a", indexSuffix), 0o666)))
+			r.run("a", nil)
+		}
+		r.wantMode(r.path, fs.ModeDir|0o700)
+		r.wantMode(filepath.Dir(r.path), fs.ModeDir|0o700)
+		for _, name := range names {
+			r.wantMode(name, 0o600)
+		}
+	}
+	if tag := string(r.read(filepath.Join(r.path, tagFile))); !strings.HasPrefix(tag, "Signature: 8a477f597d28d172789f06886806bc55") {
+		t.Errorf("the tag is %q", tag)
+	}
+}
+
+func (r *rig) wantRefused(cause string) {
+	r.Helper()
+	_, err := OpenDir(r.path, r.options)
+	if left, _ := os.ReadDir(r.path); err == nil || !strings.Contains(err.Error(), cause) || len(left) != 0 {
+		r.Errorf("got %v, and the files %v", err, left)
+	}
+}
+
+func TestDirectoryThatOthersCanWriteIsRefused(t *testing.T) {
+	for _, mode := range []fs.FileMode{0o770, 0o707, 0o777 | fs.ModeSticky} {
+		r := newRig(t, MiB)
+		r.check(errors.Join(os.Mkdir(r.path, 0o700), os.Chmod(r.path, mode)))
+		r.wantRefused("other users can write")
+	}
+}
+
+func TestAnotherUsersDirectoryIsRefused(t *testing.T) {
+	testenv.Root(t)
+	r := newRig(t, MiB)
+	r.check(errors.Join(os.Mkdir(r.path, 0o700), os.Chown(r.path, 12345, 12345)))
+	r.wantRefused("another user owns")
+}
+
+func TestPlantedLinksAreNotFollowed(t *testing.T) {
+	base := filePrefix + VolumeID("a")
+	pieces := files(1, 10, 1, KiB, Small)
+	for _, plant := range []func(from, to string) error{
+		os.Symlink,
+		os.Link,
+		func(from, to string) error { return os.Symlink(from+".absent", to) },
+		func(_, to string) error { return syscall.Mkfifo(to, 0o600) },
+	} {
+		for _, name := range []string{base + dataSuffix, base + indexSuffix, base + newIndexSuffix, budgetFile, tagFile} {
+			r := newRig(t, MiB)
+			r.run("a", pieces)
+			victim, path := r.path+".victim", filepath.Join(r.path, name)
+			r.write(victim, []byte("precious"))
+			replant := func() {
+				r.check(os.RemoveAll(path))
+				r.check(plant(victim, path))
+			}
+			replant()
+			r.run("a", pieces)
+			r.wantHits("a", pieces, size(pieces))
+			d := r.open()
+			replant()
+			r.check(d.Purge(VolumeID("a")))
+			if _, err := os.Stat(victim + ".absent"); err == nil || string(r.read(victim)) != "precious" {
+				t.Errorf("a link planted as %s was followed", name)
+			}
+		}
+	}
+}
+
+func TestDirectoryMayBeASymlink(t *testing.T) {
+	r := newRig(t, 0)
+	pieces := files(1, 10, 1, KiB, Small)
+	r.run("a", pieces)
+	r.check(os.Symlink(r.path, r.path+".link"))
+	r.path += ".link"
+	r.wantHits("a", pieces, size(pieces))
+}
+
+func TestMistypedHomeDirectoryIsLeftAsItWas(t *testing.T) {
+	r := newRig(t, MiB)
+	r.check(errors.Join(os.Mkdir(r.path, 0o700), os.Chmod(r.path, 0o755)))
+	theirs := []string{"notes.cache", "warmdump-notes.index", "big"}
+	for _, name := range theirs {
+		r.write(filepath.Join(r.path, name), noise())
+	}
+	if _, err := OpenExisting(r.path, r.options); !errors.Is(err, ErrNoCache) {
+		t.Errorf("OpenExisting: %v", err)
+	}
+	pieces := files(1, 10, 1, KiB, Small)
+	r.run("a", pieces)
+	r.wantHits("a", pieces, size(pieces))
+	r.check(r.open().Purge(VolumeID("a")))
+	r.wantMode(r.path, fs.ModeDir|0o755)
+	if left, err := os.ReadDir(r.path); err != nil || len(left) != len(theirs)+1 { // and the budget
+		t.Errorf("left %v, %v", left, err)
+	}
+}

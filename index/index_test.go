@@ -1,0 +1,311 @@
+package index
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"warmdump/ufs/ufstest/testenv"
+)
+
+// testFile is a File for one goroutine.
+type testFile struct {
+	t       *testing.T
+	path    string
+	limit   int64
+	granted int64
+	uses    int
+	damage  int
+}
+
+func newFile(t *testing.T) *testFile {
+	f := &testFile{t: t, path: filepath.Join(t.TempDir(), "index"), limit: math.MaxInt64}
+	f.write(nil)
+	return f
+}
+
+func (f *testFile) Use(_ bool, fn func(*os.File) error) error {
+	file, err := os.OpenFile(f.path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	f.uses++
+	err = fn(file)
+	if size := f.size(); size > max(f.granted, MinSize) {
+		f.t.Errorf("the file grew to %d bytes, and was granted %d", size, f.granted)
+	}
+	return err
+}
+
+func (f *testFile) Grow(by int64) error {
+	if by = min(by, f.limit-f.size()); by <= 0 {
+		return ErrFull
+	}
+	f.granted = f.size() + by
+	return os.Truncate(f.path, f.granted)
+}
+
+func (f *testFile) Damaged() { f.damage++ }
+
+func (f *testFile) size() int64 {
+	info, err := os.Stat(f.path)
+	check(f.t, err)
+	return info.Size()
+}
+
+func (f *testFile) read() []byte {
+	raw, err := os.ReadFile(f.path)
+	check(f.t, err)
+	return raw
+}
+
+func (f *testFile) write(raw []byte) {
+	f.granted, f.damage = int64(len(raw)), 0
+	check(f.t, os.WriteFile(f.path, raw, 0o600))
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func all(t *testing.T, x *Index) (found []Entry) {
+	t.Helper()
+	check(t, x.Scan(0, math.MaxUint64, func(entries []Entry) error {
+		found = append(found, entries...)
+		return nil
+	}))
+	return found
+}
+
+func entryFor(r *rand.Rand, key Key) Entry {
+	return Entry{
+		Key: key, Version: r.Uint64N(2) << 60, Stamp: r.Uint64N(2), Sum: r.Uint64N(2), Offset: r.Int64N(2) << 40,
+		Size: 1 + r.Uint32N(MaxLength), Length: 1 + r.Uint32N(MaxLength), Used: uint16(r.Uint32N(3)), Class: Class(r.IntN(Classes)),
+	}
+}
+
+func puts(count int) []Change {
+	r, changes := rand.New(rand.NewPCG(1, 1)), make([]Change, count)
+	for i := range changes {
+		changes[i].Entry = entryFor(r, Key{Object: uint64(i)})
+	}
+	return changes
+}
+
+func TestBehavesLikeAMap(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	someKey := func() Key {
+		switch r.IntN(20) {
+		case 0:
+			return Key{Object: math.MaxUint64 * r.Uint64N(2), Part: math.MaxUint64 - r.Uint64N(2)}
+		case 1, 2, 3:
+			return Key{Object: 7, Part: r.Uint64N(3000) << 40} // a huge file
+		}
+		return Key{Object: r.Uint64N(5000), Part: r.Uint64N(3)}
+	}
+	f, model := newFile(t), map[Key]Entry{}
+	x := New(f, 1, false)
+	for round := range testenv.Scale(24, 200) {
+		edits := map[Key]Change{}
+		for range r.IntN(3000) {
+			key := someKey()
+			edits[key] = Change{entryFor(r, key), Op(max(r.IntN(9)-4, 0))}
+		}
+		changes := slices.SortedFunc(maps.Values(edits), func(a, b Change) int { return a.Compare(b.Key) })
+		check(t, x.Apply(changes))
+		for _, c := range changes {
+			model[c.Key] = c.On(model[c.Key])
+		}
+		keep := func(e Entry) bool { return e.Length != 0 }
+		if from := r.Uint64N(5000); round%8 == 7 {
+			keep = func(e Entry) bool { return e.Length != 0 && e.Object-from > 3000 }
+			check(t, x.Prune(keep))
+		}
+		maps.DeleteFunc(model, func(_ Key, e Entry) bool { return !keep(e) })
+		if want := slices.SortedFunc(maps.Values(model), func(a, b Entry) int { return a.Compare(b.Key) }); !slices.Equal(all(t, x), want) {
+			t.Fatalf("round %d: the scan differs", round)
+		}
+		keys, found := make([]Key, 50), make([]Entry, 50)
+		for i := range keys {
+			keys[i] = someKey()
+		}
+		check(t, x.Lookup(keys, found))
+		for i, key := range keys {
+			if found[i] != model[key] {
+				t.Fatalf("round %d: %v gives %+v, want %+v", round, key, found[i], model[key])
+			}
+		}
+	}
+}
+
+func TestConditionalChangesSpareANewerEntry(t *testing.T) {
+	old := Entry{Version: 1, Sum: 1, Length: 1, Offset: 100}
+	other, moved := old, old
+	other.Sum, moved.Offset = 2, 200
+	edit := old
+	edit.Stamp, edit.Used = 5, 5
+	for _, op := range []Op{Drop, Restamp, Touch} {
+		if got := (Change{edit, op}).On(other); got != other {
+			t.Errorf("op %d made %+v", op, got)
+		}
+	}
+	if (Change{old, Drop}).On(moved) != moved || (Change{old, Drop}).On(old) != (Entry{}) {
+		t.Error("Drop does not go by the record's place")
+	}
+	if got := (Change{edit, Restamp}).On(moved); got.Stamp != 5 || got.Offset != 200 {
+		t.Errorf("Restamp made %+v", got)
+	}
+}
+
+func TestRisingLookupsReadAhead(t *testing.T) {
+	f, changes := newFile(t), puts(5*windowEntries)
+	x := New(f, 1, false)
+	check(t, x.Apply(changes))
+	f.uses = 0
+	found := []Entry{{}}
+	for _, c := range changes {
+		if check(t, x.Lookup([]Key{c.Key}, found)); found[0] != c.Entry {
+			t.Fatalf("got %+v, want %+v", found[0], c.Entry)
+		}
+	}
+	if f.uses > len(changes)/100 {
+		t.Errorf("the file was opened %d times", f.uses)
+	}
+}
+
+func TestStopsAtTheRoomItIsGiven(t *testing.T) {
+	f := newFile(t)
+	f.limit = 100 << 10
+	x := New(f, 1, false)
+	if err := x.Apply(puts(10000)); !errors.Is(err, ErrFull) {
+		t.Errorf("got %v", err)
+	}
+	check(t, x.Apply(puts(100)))
+}
+
+func TestAnotherCacheFilesIndexIsNotBelieved(t *testing.T) {
+	f := newFile(t)
+	check(t, New(f, 1, false).Apply(puts(10)))
+	if _, err := New(f, 2, false).End(); !errors.Is(err, ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+	if found := all(t, New(f, 2, true)); len(found) != 0 || f.damage != 1 {
+		t.Errorf("%d entries, after %d reports", len(found), f.damage)
+	}
+}
+
+// pagesOfKind returns the pages of a file that are marked as of one kind.
+func pagesOfKind(raw []byte, kind uint16) (pages [][]byte) {
+	for page := range slices.Chunk(raw, pageSize) {
+		if native.Uint16(page[8:]) == kind {
+			pages = append(pages, page)
+		}
+	}
+	return pages
+}
+
+// Left to itself, bbolt does not survive these.
+func TestDangerousPagesAreRebuiltAround(t *testing.T) {
+	f, changes := newFile(t), puts(3000)
+	check(t, New(f, 1, false).Apply(changes))
+	sound := f.read()
+	for name, harm := range map[string]func(raw []byte){
+		"a branch that leads to itself": func(raw []byte) {
+			page := pagesOfKind(raw, branchPage)[0]
+			copy(page[pageHeader+8:], page[:8])
+		},
+		"a leaf of terabytes": func(raw []byte) {
+			native.PutUint32(pagesOfKind(raw, leafPage)[5][12:], math.MaxUint32)
+		},
+		"a free page far past the end": func(raw []byte) {
+			for _, page := range pagesOfKind(raw, freelistPage) {
+				native.PutUint16(page[10:], 1)
+				native.PutUint64(page[pageHeader:], 1<<30)
+			}
+		},
+		"an endless free list": func(raw []byte) {
+			for _, page := range pagesOfKind(raw, freelistPage) {
+				native.PutUint16(page[10:], longFreelist)
+				native.PutUint64(page[pageHeader:], 1<<36)
+			}
+		},
+	} {
+		raw := bytes.Clone(sound)
+		harm(raw)
+		f.write(raw)
+		x := New(f, 1, true)
+		check(t, x.Prune(func(e Entry) bool { return e.Object%100 != 0 }))
+		if found := all(t, x); f.damage != 1 || len(found) < len(changes)*9/10 {
+			t.Errorf("%s: %d entries are left, after %d reports", name, len(found), f.damage)
+		}
+	}
+}
+
+func TestRandomDamageNeverGivesAWrongEntry(t *testing.T) {
+	f, changes := newFile(t), puts(2000)
+	check(t, New(f, 1, false).Apply(changes))
+	check(t, New(f, 1, false).Apply(changes[500:900]))
+	sound := f.read()
+	for trial := range uint64(testenv.Scale(40, 1000)) {
+		r, raw := rand.New(rand.NewPCG(trial, 1)), bytes.Clone(sound)
+		for range 1 + r.IntN(6) {
+			raw[r.IntN(len(raw)/pageSize)*pageSize+r.IntN(32<<r.IntN(8))] ^= 1 << r.IntN(8)
+		}
+		f.write(raw)
+		x := New(f, 1, true)
+		check(t, x.Apply(changes[1000:1100]))
+		for _, e := range all(t, x) {
+			if e != changes[e.Object].Entry {
+				t.Fatalf("trial %d: %+v", trial, e)
+			}
+		}
+		check(t, x.Prune(func(Entry) bool { return true }))
+		check(t, x.Apply(changes))
+		check(t, x.Apply(changes)) // a rebuild half way through may have cost the first half
+		f.damage = 0
+		if found := all(t, x); len(found) != len(changes) || f.damage != 0 {
+			t.Fatalf("trial %d: %d entries after healing, and %d reports", trial, len(found), f.damage)
+		}
+	}
+}
+
+// FuzzValue gives the parser values with a right checksum.
+func FuzzValue(f *testing.F) {
+	value := encodeValue(lastKey, merge(nil, nil, puts(3)))
+	f.Add(value[:len(value)-sumSize])
+	f.Add([]byte{0, 0, 0, 0xff})
+	f.Fuzz(func(t *testing.T, body []byte) {
+		entries, ok := decodeValue(nil, lastKey, binary.LittleEndian.AppendUint64(bytes.Clone(body), valueSum(lastKey, body)))
+		if !ok {
+			return
+		}
+		if again, _ := decodeValue(nil, lastKey, encodeValue(lastKey, entries)); !slices.Equal(again, entries) {
+			t.Errorf("%+v came back as %+v", entries, again)
+		}
+	})
+}
+
+func FuzzNode(f *testing.F) {
+	page := make([]byte, 64)
+	native.PutUint16(page[8:], leafPage)
+	native.PutUint16(page[10:], 1)
+	native.PutUint32(page[pageHeader+4:], elementSize)
+	native.PutUint32(page[pageHeader+8:], keySize)
+	f.Add(page)
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		if n := parseNode(raw); n != nil && (!slices.IsSortedFunc(n.keys, bytes.Compare) || len(n.keys) != len(n.values)+len(n.children)) {
+			t.Errorf("accepted %+v", n)
+		}
+	})
+}
