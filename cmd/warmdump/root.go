@@ -32,6 +32,7 @@ Run under the name dump or rdump, it is "warmdump dump".`,
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		newDumpCommand(),
+		newCacheCommand(),
 		newVerifyCommand(),
 		newRestoreCommand(),
 		newMountCommand(),

@@ -17,9 +17,6 @@ import (
 	"warmdump/ufs"
 )
 
-// rawPrefix keeps a source's raw blocks apart from its files in the cache.
-const rawPrefix = "raw:"
-
 const diskIno = 3
 
 // Raw shows the bytes of src as the file "disk" in o.Dir, until that is
@@ -51,7 +48,7 @@ func Raw(ctx context.Context, src *source.File, name, version string, o Options)
 		o.Log("using RAM only, since nothing would tell a later run that the source has changed; --source-version names its contents")
 	}
 
-	r.volume = o.Cache.Volume(rawPrefix+name, src, tier.VolumeOptions{Kind: "mount --raw", RAMOnly: !persistent})
+	r.volume = o.Cache.Volume(RawPrefix+name, src, tier.VolumeOptions{Kind: "mount --raw", RAMOnly: !persistent})
 	defer r.volume.Close()
 	r.volume.SetGuard(func() bool { return !r.changed() })
 	// A block counts as fetched for about as long as one of the tiers holds it.

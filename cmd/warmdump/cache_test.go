@@ -1,0 +1,31 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	"warmdump/diskcache"
+)
+
+// No test depends on how full its host is. This holds for the test binary run as warmdump too.
+func init() {
+	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
+}
+
+func TestParseAge(t *testing.T) {
+	const day, refused = 24 * time.Hour, -1
+	for text, want := range map[string]time.Duration{
+		"30d": 30 * day, "2w": 14 * day, "12h": 12 * time.Hour, "1h30m": 90 * time.Minute, "1.5d": 36 * time.Hour,
+		"2 weeks": 14 * day, " 1 day 2 hours ": 26 * time.Hour, "0s": 0, "6mo": 180 * day, "5ms": 5 * time.Millisecond,
+		"99999y": 1 << 62,
+		"":       refused, "30": refused, "-1d": refused, "6M": refused, "d": refused, "1d2": refused, "soon": refused,
+	} {
+		got, err := parseAge(text)
+		if err != nil {
+			got = refused
+		}
+		if got != want {
+			t.Errorf("parseAge(%q) = %v, %v", text, got, err)
+		}
+	}
+}

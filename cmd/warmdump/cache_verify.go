@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"warmdump/diskcache"
+	"warmdump/ufs/display"
+)
+
+// verifiedVolume is one volume, as verify prints it.
+type verifiedVolume struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	diskcache.Verdict
+}
+
+func (t *cacheTool) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify [VOLUME]",
+		Short: "Check every record, and drop the bad ones",
+		Long: `Verify reads every record of one volume, or of all, and holds it against its
+checksum. It drops whatever is bad, and then exits with 1. Dumps make the same
+check on all that they read, so none of them depends on this having been run.`,
+		Args: volumeArgs(0, 1),
+		RunE: t.withCache(func(cmd *cobra.Command, args []string) error {
+			volumes, err := t.find(args)
+			if err != nil {
+				return err
+			}
+			return t.verify(cmd.OutOrStdout(), volumes, nil)
+		}),
+	}
+	t.registerJSON(cmd)
+	return cmd
+}
+
+// verify checks volumes, against their source too unless compare is nil.
+func (t *cacheTool) verify(out io.Writer, volumes []diskcache.Info, compare diskcache.Comparer) error {
+	report := struct {
+		OK      bool             `json:"ok"`
+		Volumes []verifiedVolume `json:"volumes"`
+	}{true, []verifiedVolume{}}
+	for _, info := range volumes {
+		verdict, err := t.dir.Verify(info.ID, compare)
+		if err != nil {
+			return err
+		}
+		report.OK = report.OK && !verdict.Bad()
+		report.Volumes = append(report.Volumes, verifiedVolume{info.ID, info.Name, verdict})
+		if !t.asJSON {
+			fmt.Fprintf(out, "%s: %s\n", cachedName(info), verdictText(verdict, compare != nil))
+		}
+	}
+	if t.asJSON {
+		if err := printJSON(out, report); err != nil {
+			return err
+		}
+	} else if len(volumes) == 0 {
+		fmt.Fprintln(out, "nothing to verify in", display.Text(t.path))
+	}
+	if !report.OK {
+		return &exitError{code: exitFailed}
+	}
+	return nil
+}
+
+func verdictText(v diskcache.Verdict, compared bool) string {
+	text := fmt.Sprintf("%s (%s)", countText(v.Records, "record"), sizeText(v.Bytes))
+	if compared {
+		text += fmt.Sprintf(", %d compared with the source", v.Compared)
+	}
+	if v.Damaged > 0 {
+		text += fmt.Sprintf(", %d damaged (%s)", v.Damaged, strings.Join(v.Problems, "; "))
+	}
+	if v.Stale > 0 {
+		text += fmt.Sprintf(", %d stale", v.Stale)
+	}
+	if v.Bad() {
+		return text + ": dropped what was bad"
+	}
+	return text + ": ok"
+}
