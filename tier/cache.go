@@ -27,8 +27,9 @@ type Options struct {
 type Cache struct {
 	options Options
 	ram     *memcache.LRU[ramKey]
-	// openDir waits for the first volume that wants it, since it writes.
-	openDir func() *diskcache.Dir
+	// dir is opened by the first volume that wants it, since that writes.
+	dir     *diskcache.Dir
+	dirOnce sync.Once
 
 	mu      sync.Mutex
 	ids     map[string]uint32
@@ -51,16 +52,21 @@ func Open(o Options) *Cache {
 	if o.Warn == nil {
 		o.Warn = func(string) {}
 	}
-	c := &Cache{options: o, ram: memcache.New[ramKey](o.RAM), ids: map[string]uint32{}, open: map[*Volume]struct{}{}}
-	c.openDir = sync.OnceValue(func() *diskcache.Dir {
+	return &Cache{options: o, ram: memcache.New[ramKey](o.RAM), ids: map[string]uint32{}, open: map[*Volume]struct{}{}}
+}
+
+// openDir returns nil if the directory cannot be used.
+func (c *Cache) openDir() *diskcache.Dir {
+	c.dirOnce.Do(func() {
+		o := &c.options
 		dir, err := diskcache.OpenDir(o.Dir, diskcache.Options{Budget: o.Budget, Warn: o.Warn})
 		if err != nil {
 			o.Warn("going on without the disk cache: " + err.Error())
-			return nil
+			return
 		}
-		return dir
+		c.dir = dir
 	})
-	return c
+	return c.dir
 }
 
 // Dir returns where the disk tier lives, or "" if there is none.
@@ -84,7 +90,7 @@ func (c *Cache) Stats() Stats {
 	return total
 }
 
-// Close closes the volumes that are still open.
+// Close closes the volumes that are still open, and then the directory.
 func (c *Cache) Close() {
 	c.mu.Lock()
 	var open []*Volume
@@ -94,6 +100,11 @@ func (c *Cache) Close() {
 	c.mu.Unlock()
 	for _, v := range open {
 		v.Close()
+	}
+	c.dirOnce.Do(func() {})
+	if c.dir != nil {
+		c.dir.Close()
+		c.dir = nil
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"warmdump/diskcache"
 	"warmdump/ufs/display"
+	"warmdump/ufs/volume/locate"
 )
 
 // verifiedVolume is one volume, as verify prints it.
@@ -19,14 +20,21 @@ type verifiedVolume struct {
 }
 
 func (t *cacheTool) verifyCommand() *cobra.Command {
+	var source locate.Request
 	cmd := &cobra.Command{
 		Use:   "verify [VOLUME]",
 		Short: "Check every record, and drop the bad ones",
 		Long: `Verify reads every record of one volume, or of all, and holds it against its
 checksum. It drops whatever is bad, and then exits with 1. Dumps make the same
-check on all that they read, so none of them depends on this having been run.`,
+check on all that they read, so none of them depends on this having been run.
+
+With --source it also reads the whole volume, and drops each record that a dump
+could use and whose bytes are not the volume's.`,
 		Args: volumeArgs(0, 1),
 		RunE: t.withCache(func(cmd *cobra.Command, args []string) error {
+			if source.Operand != "" {
+				return t.verifyAgainstSource(cmd, args, source)
+			}
 			volumes, err := t.find(args)
 			if err != nil {
 				return err
@@ -35,6 +43,8 @@ check on all that they read, so none of them depends on this having been run.`,
 		}),
 	}
 	t.registerJSON(cmd)
+	cmd.Flags().StringVar(&source.Operand, "source", "", "compare the records with the volume at `SOURCE`")
+	cmd.Flags().StringVar(&source.Partition, "partition", "", "pick the source's volume on a whole disk by `ID`")
 	return cmd
 }
 

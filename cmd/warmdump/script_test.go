@@ -85,7 +85,7 @@ func TestScript(t *testing.T) {
 			"exits":   positive("exits STATUS PROGRAM ARG...", 2, exits),
 			"field":   positive("field FILE|stdout KEY[.KEY]... ==|!=|<|>|~ VALUE", 4, field),
 			"mkvol":   positive("mkvol IMAGE [ufs1] [big-endian] [unclean]", 1, mkvol),
-			"change":  positive("change IMAGE write|fill|remove|nodump|damage PATH [TEXT|KIB]", 3, change),
+			"change":  positive("change IMAGE write|overwrite|fill|remove|nodump|damage PATH [TEXT|KIB]", 3, change),
 			"sample":  positive("sample IMAGE", 1, sample),
 			"corpus":  positive("corpus NAME.img|NAME.dump FILE", 2, corpus),
 			"night":   positive("night SERIES N IMAGE", 3, night),

@@ -62,6 +62,8 @@ func change(ts *testscript.TestScript, args []string) {
 		kib, err := strconv.Atoi(args[3])
 		ts.Check(err)
 		fs.WriteFile(path, noise(kib))
+	case "overwrite": // under an unchanged inode
+		fs.At(path).Overwrite([]byte(args[3]), 0)
 	case "remove":
 		fs.Remove(path)
 	case "nodump":
@@ -101,7 +103,7 @@ func night(ts *testscript.TestScript, args []string) {
 func matches(ts *testscript.TestScript, args []string) {
 	t := scriptTest(ts)
 	got := ufstest.ReadTree(t, ts.MkAbs(args[1])).Without(func(r ufstest.Row) bool {
-		return r.Path == "." || filepath.Base(r.Path) == "restoresymtable"
+		return r.Path == "." || r.Path == "./restoresymtable"
 	})
 	want := ufstest.ReadImage(t, ts.MkAbs(args[0])).Without(func(r ufstest.Row) bool { return r.Path == "." })
 	if diff := want.Diff(got, ufstest.UID, ufstest.GID, ufstest.Mtime); diff != "" {

@@ -2,6 +2,7 @@ package volume
 
 import (
 	"context"
+	"sync"
 
 	"warmdump/tier"
 	"warmdump/ufs/volume/locate"
@@ -9,9 +10,14 @@ import (
 
 // Audit reads every piece of the volume from the source and shows it to check,
 // under the key and version that the cache would hold it by. It changes nothing
-// in the cache. check may be called from several goroutines.
+// in the cache.
 func Audit(ctx context.Context, t *locate.Target, cache *tier.Cache, check func(key tier.Key, version uint64, data []byte)) error {
-	v, err := Open(ctx, t, Options{Cache: cache, audit: check})
+	var oneAtATime sync.Mutex // block maps are met a stage before data
+	v, err := Open(ctx, t, Options{Cache: cache, audit: func(key tier.Key, version uint64, data []byte) {
+		oneAtATime.Lock()
+		defer oneAtATime.Unlock()
+		check(key, version, data)
+	}})
 	if err != nil {
 		return err
 	}
