@@ -38,6 +38,9 @@ func (s *Superblock) ParseInode(ino Ino, raw []byte, into *Inode) error {
 		sectors = s.parseInode2(raw, &into.Attr)
 	}
 	into.Allocated = min(max(sectors, 0), s.Size/512) * 512
+	if into.Mode.Type() != TypeFile {
+		into.Flags &^= FlagSnapshot // damage, which would have a directory taken as empty
+	}
 
 	var err error
 	if into.ExtSize < 0 || int(into.ExtSize) > attrBlocks*s.BlockSize {
