@@ -3,6 +3,7 @@ package restore
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"warmdump/ufs"
 	"warmdump/ufs/tape"
@@ -55,6 +56,9 @@ func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 			for _, data := range a.reader.Data() {
 				d.parse(a.reader.DirFormat(), data)
 			}
+			// A dump takes each directory that leads to what it takes, unless nodump covers it.
+			// Such a directory's old names must not pass to the inodes' new owners.
+			d.entries = slices.DeleteFunc(d.entries, func(e entry) bool { return e.ino != ufs.WhiteoutIno && !c.current(i, e.ino) })
 			t.byIno[f.Ino] = d
 		}
 	}
