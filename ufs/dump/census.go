@@ -17,7 +17,8 @@ import (
 // All numbers are little-endian:
 //
 //	"wdcensus" | version u32 | flags u32 | fs_id 2 x u32 | last write i64
-//	an inode:  uvarint (distance from the one before << 1 | unsaved) | state u32 | identity u16
+//	an inode:  uvarint (distance from the one before << 1 | unsaved) | state u32 | identity u16 |
+//	           uvarint (a directory's parent, else 0)
 //	xxh3 of all the above u64
 const (
 	censusMagic   = "wdcensus"
@@ -34,9 +35,13 @@ var errBadCensus = errors.New("its census is damaged, or of an unknown version")
 type mark [markBytes]byte
 
 func markOf(a *ufs.Attr) (m mark) {
+	birth := a.Birth
+	if a.Gen != 0 {
+		birth = ufs.Time{} // utimes(2) can move it
+	}
 	var facts [56]byte
 	for i, fact := range [...]int64{
-		int64(a.Gen)<<16 | int64(a.Mode.Type()), a.Birth.Sec<<30 | int64(a.Birth.Nsec),
+		int64(a.Gen)<<16 | int64(a.Mode.Type()), birth.Sec<<30 | int64(birth.Nsec),
 		a.Ctime.Sec, a.Mtime.Sec, int64(a.Ctime.Nsec)<<32 | int64(a.Mtime.Nsec), a.Size, int64(a.Mode),
 	} {
 		binary.LittleEndian.PutUint64(facts[8*i:], uint64(fact))
@@ -78,6 +83,7 @@ func (p *Plan) WriteCensus(w io.Writer) error {
 			step |= 1
 		}
 		record = append(binary.AppendUvarint(record[:0], step), marks[0][:]...)
+		record = binary.AppendUvarint(record, uint64(p.tree.parent(ino)))
 		_, _ = out.Write(record)
 		marks, last = marks[1:], ino
 	}
@@ -97,6 +103,7 @@ type baseCensus struct {
 	ino     uint64
 	mark    mark
 	unsaved bool
+	parent  ufs.Ino
 }
 
 func readCensus(path string) (*baseCensus, error) {
@@ -129,7 +136,8 @@ func (c *baseCensus) seek(ino ufs.Ino) bool {
 			return false
 		}
 		c.ino, c.unsaved, c.mark = c.ino+step>>1, step&1 != 0, mark(c.rest[n:])
-		c.rest = c.rest[n+markBytes:]
+		parent, m := binary.Uvarint(c.rest[n+markBytes:])
+		c.parent, c.rest = ufs.Ino(parent), c.rest[n+markBytes+max(m, 0):]
 	}
 	return c.ino == uint64(ino)
 }

@@ -9,6 +9,7 @@ package dump
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -53,28 +54,36 @@ type Plan struct {
 	census  *census
 	tree    *tree
 
-	// dumped has the inodes that go into the archive.
-	dumped ufs.Bitmap
-	// hollow has those that go in without their contents.
-	hollow ufs.Bitmap
-	// stray has the free inodes that directories name.
-	stray  []ufs.Ino
+	// dumped has the inodes that go into the archive, hollow those that go in
+	// without their contents, and disowned those whose old copies restore must delete.
+	dumped, hollow, disowned ufs.Bitmap
+
+	faults *faults
 	writer atomic.Pointer[tape.Writer]
 }
 
-var errScanAgain = errors.New("the groups' bitmaps may hide inodes")
+// The reasons to start again.
+var (
+	errBadBase   = errors.New("the last dump of this name cannot be built on")
+	errScanAgain = errors.New("the groups' bitmaps may hide inodes")
+)
 
 // Prepare opens the volume and works out what to dump. The caller still owns t.
 func Prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options) (*Plan, error) {
 	if o.Log == nil {
 		o.Log = func(string) {}
 	}
-	p, err := prepare(ctx, t, vo, o)
-	if errors.Is(err, errScanAgain) {
-		vo.Thorough, vo.Refresh = true, false
-		p, err = prepare(ctx, t, vo, o)
+	for ; ; vo.Refresh = false {
+		switch p, err := prepare(ctx, t, vo, o); {
+		case errors.Is(err, errBadBase):
+			o.Log(err.Error() + "; this will be a full dump")
+			o.Base = time.Time{}
+		case errors.Is(err, errScanAgain):
+			vo.Thorough = true
+		default:
+			return p, err
+		}
 	}
-	return p, err
 }
 
 func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options) (*Plan, error) {
@@ -87,9 +96,7 @@ func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options
 	p := &Plan{Base: o.Base, options: o, target: t, volume: v, census: s.census}
 	if s.fault != "" {
 		v.Close()
-		o.Log("the last dump of this name cannot be built on: " + s.fault + "; this will be a full dump")
-		o.Base, vo.Refresh = time.Time{}, false
-		return prepare(ctx, t, vo, o)
+		return nil, fmt.Errorf("%w: %s", errBadBase, s.fault)
 	}
 	if !o.EstimateOnly {
 		v.Anticipate()

@@ -23,6 +23,8 @@ type selection struct {
 	changed, noDump ufs.Bitmap
 	// reborn has the inodes whose number belonged to another file at the base.
 	reborn ufs.Bitmap
+	// homes has the base's directories whose numbers are still in use.
+	homes []home
 	// records is the size of the changed inodes other than directories.
 	records int64
 	census  *census
@@ -74,6 +76,9 @@ func (s *selection) againstCensus(in *ufs.Inode, m mark, byDate bool) bool {
 	listed := s.base.seek(in.Ino)
 	if listed && !m.sameFile(s.base.mark) {
 		s.reborn.Set(in.Ino)
+	}
+	if listed && s.base.parent != 0 {
+		s.homes = append(s.homes, home{in.Ino, s.base.parent})
 	}
 	switch {
 	case byDate:

@@ -2,7 +2,6 @@ package dump
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -76,6 +75,22 @@ func (t *tree) subtrees(tops ufs.Bitmap) ufs.Bitmap {
 	return inside
 }
 
+// rings returns a directory of each ring that is cut off from the root.
+func (t *tree) rings() (found []ufs.Ino) {
+	seen := make(ufs.Bitmap, len(t.volume.Dirs))
+	var path []ufs.Ino
+	for dir := range t.volume.Dirs.All() {
+		for path = path[:0]; dir != 0 && !seen.Has(dir); dir = t.parent(dir) {
+			seen.Set(dir)
+			path = append(path, dir)
+		}
+		if slices.Contains(path, dir) {
+			found = appendFew(found, dir)
+		}
+	}
+	return found
+}
+
 type entry struct {
 	dir  ufs.Ino
 	name string
@@ -104,13 +119,14 @@ func (t *tree) paths(ctx context.Context, inodes []ufs.Ino) (map[ufs.Ino]string,
 	paths := map[ufs.Ino]string{}
 	for _, ino := range inodes {
 		var names []string
-		at := ino
-		for ; at != ufs.RootIno && entries[at].dir != 0 && len(names) < len(entries); at = entries[at].dir {
+		at, passed := ino, map[ufs.Ino]bool{}
+		for ; at != ufs.RootIno && entries[at].dir != 0 && !passed[at]; at = entries[at].dir {
+			passed[at] = true
 			names = append(names, entries[at].name)
 		}
 		top := "."
 		if at != ufs.RootIno {
-			top = fmt.Sprintf("(unnamed inode %d)", at)
+			top = "(unnamed)"
 		}
 		names = append(names, top)
 		slices.Reverse(names)

@@ -3,6 +3,7 @@ package dump
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"warmdump/tier"
@@ -12,7 +13,7 @@ import (
 // maxNamed bounds each kind of trouble that is told file by file.
 const maxNamed = 1000
 
-// trouble is a line about a file, whose path goes between before and after.
+// trouble is a line about a file, whose path and inode go between before and after.
 type trouble struct {
 	ino           ufs.Ino
 	before, after string
@@ -23,8 +24,14 @@ func (a *archiver) damaged(ino ufs.Ino, why error) {
 	if tier.BadSector(why) {
 		a.result.ReadErrors++
 	}
-	a.note(a.result.Damaged, trouble{ino, "error: ", fmt.Sprintf(" (inode %d) is not whole in the archive: %v", ino, why)})
+	a.note(a.result.Damaged, trouble{ino, "error: ", "is not whole in the archive: " + why.Error()})
 	a.result.Damaged++
+}
+
+func (a *archiver) warn(inodes []ufs.Ino, what string) {
+	for i, ino := range inodes {
+		a.note(i, trouble{ino, "WARNING: ", what})
+	}
 }
 
 // note keeps the nth trouble of its kind.
@@ -38,18 +45,48 @@ func (a *archiver) note(nth int, t trouble) {
 
 // report names the files that are damaged, missing, or changed while they were read.
 func (a *archiver) report(ctx context.Context) error {
-	slices.Sort(a.stray)
-	for i, ino := range slices.Compact(a.stray) {
-		a.note(i, trouble{ino, "WARNING: ", fmt.Sprintf(" names the free inode %d, and is left out", ino)})
+	// Restore cannot find what has changed in a directory that is damaged and not dumped.
+	for _, dir := range slices.Sorted(maps.Keys(a.faults.unsound)) {
+		if !a.dumped.Has(dir) {
+			a.damaged(dir, a.faults.unsound[dir])
+		}
+	}
+	orphans, err := a.orphans(ctx)
+	if err != nil {
+		return err
 	}
 	changed, err := a.volume.ChangedSinceScan(ctx, a.dumped)
 	if err != nil {
 		return err
 	}
-	for i, ino := range changed {
+	for _, ino := range changed {
 		a.census.unsaved.Set(ino)
-		a.note(i, trouble{ino, "WARNING: ", " changed during the dump, so its copy may be wrong; the next incremental has it"})
 	}
+	a.warn(a.faults.stray, "names a free inode, and is left out")
+	a.warn(a.faults.twice, "is a directory with more than one name; run fsck")
+	a.warn(orphans, "cannot be reached from the root, so restore will pass over it; run fsck")
+	a.warn(changed, "changed during the dump, so its copy may be wrong; the next incremental has it")
+	return a.tell(ctx)
+}
+
+// orphans returns the inodes that count a link, and to which no path leads.
+func (a *archiver) orphans(ctx context.Context) ([]ufs.Ino, error) {
+	v, found := a.volume, a.tree.rings()
+	if v.Live() {
+		return found, nil // names come and go between the passes
+	}
+	for in, err := range v.Inodes(ctx, v.InUse.Without(a.faults.named)) {
+		if err != nil {
+			return nil, err
+		}
+		if in.Links > 0 && !v.Super.Volatile(in) {
+			found = appendFew(found, in.Ino)
+		}
+	}
+	return found, nil
+}
+
+func (a *archiver) tell(ctx context.Context) error {
 	if len(a.trouble) == 0 {
 		return nil
 	}
@@ -62,7 +99,7 @@ func (a *archiver) report(ctx context.Context) error {
 		return err
 	}
 	for _, t := range a.trouble {
-		a.options.Log(t.before + paths[t.ino] + t.after)
+		a.options.Log(fmt.Sprintf("%s%s (inode %d) %s", t.before, paths[t.ino], t.ino, t.after))
 	}
 	if a.untold {
 		a.options.Log("WARNING: more files have such trouble than are named here")

@@ -3,6 +3,7 @@ package dump
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -58,16 +59,12 @@ type archiver struct {
 
 func (a *archiver) write(ctx context.Context) error {
 	v := a.volume
-	inUse := v.InUse
-	for ino := range v.Lost.All() {
+	for ino := range a.faults.lost.All() {
 		a.damaged(ino, v.WhyLost(ino))
 	}
-	if !a.Base.IsZero() && a.result.Damaged > 0 {
-		// Restore then keeps an older copy, where it would otherwise delete it.
-		inUse = slices.Clone(inUse)
-		for ino := range v.Lost.All() {
-			inUse.Set(ino)
-		}
+	inUse := v.InUse.Without(a.disowned)
+	if !a.Base.IsZero() {
+		inUse.Add(a.faults.lost) // restore then keeps an older copy, where it would otherwise delete it
 	}
 	if err := a.w.Maps(inUse, a.dumped); err != nil {
 		return err
@@ -113,13 +110,8 @@ func (a *archiver) header(in *ufs.Inode, isDir bool) (attr ufs.Attr, hollow bool
 func (a *archiver) writeDirectory(dir *volume.Directory) error {
 	format := a.volume.Super.DirFormat()
 	attr, hollow := a.header(dir.Inode, true)
-	data, damage := format.Portable(dir.Data), dir.Damage
-	if len(data) > 0 && &data[0] != &dir.Data[0] {
-		for _, err := range format.Entries(dir.Data) {
-			damage = cmp.Or(damage, err)
-		}
-	}
-	if hollow || damage != nil {
+	data, damage := format.Portable(dir.Data), cmp.Or(damageOf(dir, format), a.faults.unsound[attr.Ino])
+	if hollow || damage != nil || len(data) == 0 {
 		data = a.rebuild(attr.Ino, data, hollow)
 	}
 	attr.Size = int64(len(data))
@@ -148,14 +140,31 @@ func (a *archiver) rebuild(dir ufs.Ino, portable []byte, hollow bool) []byte {
 }
 
 func (a *archiver) writeFiles(ctx context.Context) error {
+	v := a.volume
+	// Hollow files are not read, but take their turn.
+	var waiting []ufs.Attr
+	for in, err := range v.Inodes(ctx, a.hollow.Without(v.Dirs)) {
+		if err != nil {
+			return err
+		}
+		attr, _ := a.header(in, false)
+		waiting = append(waiting, attr)
+	}
+	writeHollow := func(upTo ufs.Ino) {
+		for ; len(waiting) > 0 && waiting[0].Ino <= upTo; waiting = waiting[1:] {
+			_ = a.w.Begin(&waiting[0]) // the writer keeps its first error
+			_ = a.w.End(false)
+		}
+	}
 	var attr ufs.Attr
 	var hollow bool
 	var damage error
-	for c, err := range a.volume.Read(ctx, a.dumped.Without(a.volume.Dirs)) {
+	for c, err := range v.Read(ctx, a.dumped.Without(v.Dirs).Without(a.hollow)) {
 		if err != nil {
 			return err
 		}
 		if c.First {
+			writeHollow(c.Inode.Ino)
 			attr, hollow = a.header(c.Inode, false)
 			damage, err = nil, a.w.Begin(&attr)
 		}
@@ -174,6 +183,7 @@ func (a *archiver) writeFiles(ctx context.Context) error {
 			return err
 		}
 	}
+	writeHollow(math.MaxUint32)
 	return nil
 }
 

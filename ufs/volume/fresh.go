@@ -44,8 +44,9 @@ type freshness struct {
 	// unsettledFrom is the earliest ctime, in seconds, that cannot vouch for its blocks.
 	unsettledFrom int64
 	volatile      []ufs.Ino
-	// dirsTallied is set while cached directories are held against the link counts.
-	dirsTallied atomic.Bool
+	// dirsTallied is set while cached directories are held against the link
+	// counts, and dirsRefuted once they have failed.
+	dirsTallied, dirsRefuted atomic.Bool
 }
 
 // Rule 8: a cache on the volume would change the volume as it is read.
@@ -89,7 +90,7 @@ func (v *Volume) Live() bool { return v.fresh.live }
 func (v *Volume) judge() {
 	f, disk := &v.fresh, v.cached.Disk()
 	f.now.Newest, f.now.Witnesses = v.NewestChange.Sec, v.survey.witnesses()
-	f.now.Salt, f.now.DirSalt = f.last.Salt, f.last.DirSalt
+	f.now.Salt, f.now.DirSalt, f.now.Stamp = f.last.Salt, f.last.DirSalt, f.last.Stamp
 	// Rule 3, by the volume's clock, and by ours in case that one runs ahead.
 	f.unsettledFrom = min(f.now.LastWrite, time.Now().Unix()) - int64(SettleTime/time.Second)
 	if !f.live && (f.now.Image != 0 || v.target.Source.IsDevice()) {
@@ -114,7 +115,9 @@ func (v *Volume) judge() {
 	} else if v.options.Full && (f.stamp == 0 || f.stamp != f.last.Stamp) && v.survey.anyLarge {
 		v.explain("reading files of 1 MiB and more from the source: the volume may have been written to")
 	}
-	f.now.Stamp = f.stamp
+	if v.options.Full {
+		f.now.Stamp = f.stamp
+	}
 	disk.SetState(f.now.encode())
 	disk.SetAlive(func(object, version uint64) bool { return v.survey.scanned(ufs.Ino(object), version^f.now.Salt) })
 	disk.SetConfirm(v.confirm)
@@ -178,6 +181,9 @@ func (v *Volume) vouch(f *file) tier.Piece {
 		if !fresh.dirsTallied.Load() || f.Ino == ufs.RootIno { // rule 6; Open reads the root before any tally
 			p.Trust = tier.ByStamp
 		}
+		if fresh.dirsRefuted.Load() && fresh.now.Image == 0 { // fsck can leave a device's stamp as it was
+			p.Stamp = fresh.session
+		}
 	case f.Size >= largeFile:
 		p.Class = tier.Large
 		if v.options.Full { // rule 4
@@ -216,9 +222,6 @@ func (v *Volume) unsettled(in *ufs.Inode) bool {
 // another, so its records are not committed.
 func (v *Volume) confirm(keys []tier.Key, versions []uint64, keep []bool) {
 	if !v.MayHaveChanged() {
-		for i := range keep {
-			keep[i] = true
-		}
 		return
 	}
 	var p page
@@ -296,16 +299,13 @@ func (v *Volume) WalkDirectories(ctx context.Context, visit func(*Directory), re
 				return err
 			}
 			anyCached = anyCached || dir.cached
-			for e, err := range v.Super.DirFormat().Entries(dir.Data) {
-				if err == nil && e.Ino != ufs.WhiteoutIno {
-					links += linkWeight(e.Ino)
-				}
-			}
+			links += v.tally.sum(v.Super, dir.Data)
 			visit(dir)
 		}
-		if links == v.survey.links || !anyCached || !v.fresh.known || !v.fresh.dirsTallied.Swap(false) {
+		if links == v.tally.want || !anyCached || !v.fresh.known || !v.fresh.dirsTallied.Swap(false) {
 			return nil
 		}
+		v.fresh.dirsRefuted.Store(true)
 		v.explain("reading directories again: the cached ones disagree with the link counts")
 		restart()
 	}

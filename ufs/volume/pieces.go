@@ -25,7 +25,7 @@ const (
 	mapsAhead = 16
 )
 
-var errLoop = errors.New("its blocks add up to more than the volume")
+var errLoop = errors.New("its block pointers go round in circles")
 
 // cutter cuts files into pieces. It reuses its buffers from file to file.
 type cutter struct {
@@ -37,7 +37,9 @@ type cutter struct {
 	voucher tier.Piece
 	// damage is the first fault in the file's block maps; err ends the reading.
 	damage, err error
-	mapped      int64
+	// mapped and followed are the bytes and the indirect blocks met so far.
+	mapped   int64
+	followed map[int64]bool
 
 	runs    [4][]ufs.Run
 	below   [4][]ufs.Indirect
@@ -47,6 +49,7 @@ type cutter struct {
 
 func (c *cutter) begin(f *file, voucher tier.Piece) {
 	c.file, c.voucher, c.damage, c.mapped = f, voucher, f.damage, 0
+	c.followed = nil
 }
 
 func (c *cutter) mapPiece(b ufs.Indirect) tier.Piece {
@@ -89,8 +92,8 @@ func (c *cutter) descend(depth int, from, to int64, yield func(ufs.Run) bool) bo
 		return b.Logical >= to || b.Logical+s.Span(b.Level) <= from
 	})
 	for i, block := range below {
-		if !c.claim(block.Length) {
-			break
+		if !c.follow(block) {
+			continue
 		}
 		if i%mapsAhead == 0 && i+1 < len(below) {
 			c.prefetchMaps(below[i:min(i+2*mapsAhead, len(below))])
@@ -113,13 +116,27 @@ func (c *cutter) descend(depth int, from, to int64, yield func(ufs.Run) bool) bo
 	return true
 }
 
-// claim ends a file whose pointers go round in circles.
+// claim refuses a file more bytes than the volume has.
 func (c *cutter) claim(bytes int64) bool {
-	if c.mapped += bytes; c.mapped > c.v.Super.Size {
+	if c.mapped+bytes > c.v.Super.Size {
 		c.damage = cmp.Or(c.damage, errLoop)
 		return false
 	}
+	c.mapped += bytes
 	return true
+}
+
+// follow refuses a file the same indirect block twice.
+func (c *cutter) follow(block ufs.Indirect) bool {
+	if c.followed[block.Offset] {
+		c.damage = cmp.Or(c.damage, errLoop)
+		return false
+	}
+	if c.followed == nil {
+		c.followed = map[int64]bool{}
+	}
+	c.followed[block.Offset] = true
+	return c.claim(block.Length)
 }
 
 func (c *cutter) prefetchMaps(blocks []ufs.Indirect) {
@@ -139,7 +156,7 @@ func (c *cutter) cut(from, to int64, yield func(p tier.Piece, spans []ufs.Span, 
 		p := c.voucher
 		p.Part, p.Extents = uint64(c.spans[0].Offset/ChunkSize), c.extents
 		if c.damage != nil {
-			p.Trust = tier.RAMOnly // rule 7: its holes may be pointers that could not be read
+			p.Trust, p.Stamp = tier.RAMOnly, c.v.fresh.session // rule 7: its holes may be pointers that could not be read
 		}
 		ok := yield(p, c.spans, last)
 		c.extents, c.spans = c.extents[:0], c.spans[:0]

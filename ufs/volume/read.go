@@ -14,7 +14,10 @@ import (
 // lookaheadCost is the memory of a file that waits for its block maps.
 const lookaheadCost = 512
 
-var errCrossLinked = errors.New("the files add up to far more than the volume holds; run fsck")
+var (
+	errCrossLinked   = errors.New("the files add up to far more than the volume holds; run fsck")
+	errDirectoryHole = errors.New("the directory has a hole")
+)
 
 // Span is a stretch of a file that has data.
 type Span = ufs.Span
@@ -186,7 +189,7 @@ func (p *planner) emit(f *file) bool {
 	return p.send(attrs, Chunk{Attrs: len(attrs.Extents) > 0, Last: true})
 }
 
-// Directory is a whole directory.
+// Directory is a whole directory, less any holes.
 type Directory struct {
 	Inode       *ufs.Inode
 	Data, Attrs []byte
@@ -215,11 +218,13 @@ func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*D
 				d.Attrs = c.Data
 			case c.First && c.Last && int64(len(c.Data)) == c.Inode.Size:
 				d.Data = c.Data
-			case len(c.Spans) > 0:
-				if d.Data == nil {
-					d.Data = make([]byte, c.Inode.Size)
-				}
-				scatter(d.Data, 0, c.Spans, c.Data)
+			case c.First:
+				d.Data = append(make([]byte, 0, min(c.Inode.Size, c.Inode.Allocated)), c.Data...)
+			default:
+				d.Data = append(d.Data, c.Data...)
+			}
+			if c.Last && c.Inode.Mode.Type() == ufs.TypeDir && int64(len(d.Data)) < c.Inode.Size {
+				d.Damage = cmp.Or(d.Damage, errDirectoryHole)
 			}
 			if c.Last && !yield(&d, nil) {
 				return

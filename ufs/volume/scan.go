@@ -27,7 +27,7 @@ const (
 type page struct {
 	first ufs.Ino
 	count int
-	// group is nil when the group's header is damaged.
+	// group is nil when the group's header is past use.
 	group *ufs.Group
 	// early holds the bytes if they came with the header.
 	early []byte
@@ -50,7 +50,8 @@ func (v *Volume) scanAhead() int64 { return v.options.Cache.RAM() / 32 }
 
 func (v *Volume) scan(ctx context.Context) error {
 	inodes, ram := v.Super.Inodes(), v.options.Cache.RAM()
-	v.InUse, v.Dirs, v.Lost = ufs.NewBitmap(inodes), ufs.NewBitmap(inodes), ufs.NewBitmap(inodes)
+	v.InUse, v.Dirs = ufs.NewBitmap(inodes), ufs.NewBitmap(inodes)
+	v.Lost, v.Doubtful = ufs.NewBitmap(inodes), ufs.NewBitmap(inodes)
 	v.heldDirs.init(v, ram/8)
 	v.heldFiles.init(v, ram/4)
 	var in ufs.Inode
@@ -71,8 +72,8 @@ func (v *Volume) scan(ctx context.Context) error {
 			switch {
 			case usable(&in, err):
 				v.admit(&in)
-			case err != nil && p.group != nil && p.group.Used(int(ino)%v.Super.InodesPerGroup):
-				v.lose(ino, err)
+			case err != nil:
+				v.lose(ino, err, p.group != nil && p.group.Used(int(ino)%v.Super.InodesPerGroup))
 			}
 		}
 	}
@@ -90,13 +91,23 @@ func fatal(err error) error {
 	return err
 }
 
+// unreadAt returns the cause of a read error if it concerns this place.
+func unreadAt(readErr error, place ufs.Extent) error {
+	unread, ok := errors.AsType[*tier.UnreadError](readErr)
+	if ok && slices.ContainsFunc(unread.Extents, func(e tier.Extent) bool {
+		return e.Offset < place.End() && place.Offset < e.Offset+e.Length
+	}) {
+		return unread.Err
+	}
+	return nil
+}
+
 // parse is ParseInode for bytes that may lie in a bad sector.
 func (v *Volume) parse(ino ufs.Ino, raw []byte, readErr error, in *ufs.Inode) error {
 	err := v.Super.ParseInode(ino, raw, in)
-	if unread, ok := errors.AsType[*tier.UnreadError](readErr); ok {
-		at := v.Super.InodeOffset(ino)
-		if slices.ContainsFunc(unread.Extents, func(e tier.Extent) bool { return e.Offset <= at && at < e.Offset+e.Length }) {
-			return fmt.Errorf("its inode cannot be read: %w", unread.Err)
+	if readErr != nil {
+		if unread := unreadAt(readErr, ufs.Extent{Offset: v.Super.InodeOffset(ino), Length: 1}); unread != nil {
+			return fmt.Errorf("its inode cannot be read: %w", unread)
 		}
 	}
 	if in.Size > max(v.Super.Size, maxHollowSize) && (in.Size > maxSparseSize || !v.endsInData(in)) {
@@ -121,6 +132,7 @@ func (v *Volume) admit(in *ufs.Inode) {
 		v.NewestChange = in.Ctime
 	}
 	v.survey.see(in, v.Super.Digest(in.Raw, 0))
+	v.tally.expect(v.Super, in)
 	wanted := v.options.Visit == nil || v.options.Visit(in)
 	if in.Mode.Type() == ufs.TypeDir {
 		v.Dirs.Set(in.Ino)
@@ -133,8 +145,12 @@ func (v *Volume) admit(in *ufs.Inode) {
 	}
 }
 
-func (v *Volume) lose(ino ufs.Ino, why error) {
-	v.Lost.Set(ino)
+func (v *Volume) lose(ino ufs.Ino, why error, markedUsed bool) {
+	if markedUsed {
+		v.Lost.Set(ino)
+	} else {
+		v.Doubtful.Set(ino)
+	}
 	if len(v.whyLost) < maxReasons {
 		v.whyLost[ino] = why
 	}
@@ -165,6 +181,9 @@ func (v *Volume) pagesInUse(ctx context.Context) iter.Seq2[tier.Piece, page] {
 			}
 			headerBytes := s.GroupExtent(g).Length
 			group, err := s.ParseGroup(g, r.Data[:headerBytes])
+			if unread := unreadAt(r.Err, s.GroupExtent(g)); unread != nil {
+				group, err = nil, fmt.Errorf("group %d: its header cannot be read: %w", g, unread)
+			}
 			if err != nil {
 				if badGroups++; badGroups > maxReasons {
 					yield(tier.Piece{}, page{err: fmt.Errorf("more than %d cylinder groups are damaged; run fsck", maxReasons)})
@@ -179,7 +198,7 @@ func (v *Volume) pagesInUse(ctx context.Context) iter.Seq2[tier.Piece, page] {
 			for index := 0; index < limit; index += pageBytes / s.InodeSize {
 				p := v.pageOf(ufs.Ino(g*s.InodesPerGroup + index))
 				p.count, p.group = min(p.count, limit-index), group
-				if err == nil && trustBitmaps && !anyUsed(group, index, p.count) {
+				if index > 0 && err == nil && trustBitmaps && !anyUsed(group, index, p.count) {
 					v.skippedInodes = true
 					continue
 				}

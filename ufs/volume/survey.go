@@ -25,7 +25,8 @@ type state struct {
 	Salt    uint64 `json:"salt"`
 	DirSalt uint64 `json:"dir_salt"`
 	// Image is the image file's identity, or 0.
-	Image      uint64    `json:"image"`
+	Image uint64 `json:"image"`
+	// Stamp is that of the last run that read the large files.
 	Stamp      uint64    `json:"stamp"`
 	ID         [2]uint32 `json:"id"`
 	LastWrite  int64     `json:"last_write"`
@@ -54,8 +55,6 @@ type survey struct {
 	ranks   ufs.Ranks
 	// inodes is a fingerprint of all digests.
 	inodes uint64
-	// links is what the directories' entries must add up to, by linkWeight.
-	links uint64
 	// newestPrecise is the latest ctime that has nanoseconds, in seconds.
 	newestPrecise int64
 	anyLarge      bool
@@ -71,7 +70,6 @@ type survey struct {
 func (s *survey) see(in *ufs.Inode, digest uint64) {
 	s.digests = append(s.digests, uint32(digest))
 	s.inodes = mix(s.inodes^digest) + uint64(in.Ino)
-	s.links += uint64(in.Links) * linkWeight(in.Ino)
 	s.anyLarge = s.anyLarge || in.Size >= largeFile
 
 	w := witness{Ino: in.Ino, Ctime: in.Ctime.Sec*1e9 + int64(in.Ctime.Nsec)}
@@ -102,8 +100,6 @@ func (s *survey) scanned(ino ufs.Ino, digest uint64) bool {
 	rank, ok := s.ranks.Of(ino)
 	return ok && s.digests[rank] == uint32(digest)
 }
-
-func linkWeight(ino ufs.Ino) uint64 { return mix(uint64(ino)) }
 
 // mix spreads a number over all 64 bits.
 func mix(x uint64) uint64 {

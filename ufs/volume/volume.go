@@ -52,7 +52,8 @@ type Volume struct {
 	// InUse has the inodes that hold a file, and Dirs those that hold a directory.
 	InUse, Dirs ufs.Bitmap
 	// Lost has the inodes that should hold a file, but are unreadable or impossible.
-	Lost ufs.Bitmap
+	// Doubtful has the like that no bitmap marks as used: lost if a directory names them.
+	Lost, Doubtful ufs.Bitmap
 	// NewestChange is the latest ctime.
 	NewestChange ufs.Time
 
@@ -60,6 +61,7 @@ type Volume struct {
 	target  *locate.Target
 	cached  *tier.Volume
 	survey  survey
+	tally   tally
 	fresh   freshness
 	// Directories are read twice and lie far apart, so they are held first.
 	heldDirs, heldFiles inodeTable
@@ -110,7 +112,7 @@ func (v *Volume) WhyLost(ino ufs.Ino) error {
 	if err := v.whyLost[ino]; err != nil {
 		return err
 	}
-	if v.Lost.Has(ino) {
+	if v.Lost.Has(ino) || v.Doubtful.Has(ino) {
 		return errors.New("its inode is damaged")
 	}
 	return errors.New("its inode is free or of the wrong type")

@@ -1,0 +1,224 @@
+// Package dumptest makes nightly dumps in the test's own process, and holds each
+// against the same dump made without a cache.
+//
+// Importing it has the disk tier ignore how full the host's file system is.
+package dumptest
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"warmdump/diskcache"
+	"warmdump/tier"
+	"warmdump/ufs/dump"
+	"warmdump/ufs/tape"
+	"warmdump/ufs/volume"
+	"warmdump/ufs/volume/locate"
+)
+
+func init() {
+	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
+}
+
+// Host is a machine that dumps one volume, by one name. Its exported fields may
+// be set between dumps.
+type Host struct {
+	Cache        tier.Options
+	Refresh      bool
+	HonourNoDump int
+	// Located may change the open volume, to make it a mounted one or a snapshot.
+	Located func(*locate.Target)
+	// Prepared runs between passes II and III.
+	Prepared func()
+	// Limit, if set, makes an archive of more bytes fail.
+	Limit int64
+
+	t       testing.TB
+	scratch string
+	runs    int
+	// recorded is dumpdates, by level.
+	recorded [10]*Run
+}
+
+// NewHost returns a host with an empty cache directory and no dumps.
+func NewHost(t testing.TB) *Host {
+	scratch := t.TempDir()
+	return &Host{t: t, scratch: scratch, HonourNoDump: 1, Cache: tier.Options{RAM: 16 << 20, Dir: filepath.Join(scratch, "cache")}}
+}
+
+// Run is one dump.
+type Run struct {
+	dump.Result
+	tier.Stats
+	Date, Base time.Time
+	Estimate   int64
+	// Archive and Census are paths. They last until a dump of this level or a lower one is recorded.
+	Archive, Census string
+	Log             string
+	Err             error
+
+	t   testing.TB
+	sum uint64
+}
+
+// Dump is dump -u. It must succeed, and give the bytes that it gives without a cache.
+func (h *Host) Dump(source string, level int) *Run {
+	h.t.Helper()
+	want := h.run(source, level, tier.Options{RAM: 8 << 20}, io.Discard)
+	got := h.Try(source, level)
+	if err := cmp.Or(want.Err, got.Err); err != nil {
+		h.t.Fatalf("level %d: %v\n%s", level, err, got.Log)
+	}
+	if got.sum != want.sum || got.Result != want.Result {
+		h.t.Fatalf("level %d: the cache changed the archive: %+v, not %+v\n%s", level, got.Result, want.Result, got.Log)
+	}
+	h.Record(got, level)
+	return got
+}
+
+// Try makes one dump through the cache, as a new process would, and records nothing.
+func (h *Host) Try(source string, level int) *Run {
+	h.t.Helper()
+	h.runs++
+	archive, err := os.Create(filepath.Join(h.scratch, fmt.Sprint(h.runs, ".dump")))
+	check(h.t, err)
+	r := h.run(source, level, h.Cache, archive)
+	r.Archive = archive.Name()
+	check(h.t, archive.Close())
+	return r
+}
+
+// Record makes a run the base of higher levels.
+func (h *Host) Record(r *Run, level int) {
+	for _, old := range h.recorded[level:] {
+		if old != nil {
+			check(h.t, os.Remove(old.Archive))
+		}
+	}
+	clear(h.recorded[level:])
+	h.recorded[level] = r
+}
+
+func (h *Host) run(source string, level int, options tier.Options, out io.Writer) *Run {
+	r := &Run{t: h.t, Census: filepath.Join(h.scratch, fmt.Sprint(h.runs+1, ".census"))}
+	if out != io.Discard {
+		r.Census += ".kept"
+	}
+	var mu sync.Mutex
+	var log strings.Builder
+	options.Warn = func(line string) {
+		mu.Lock()
+		defer mu.Unlock()
+		log.WriteString(line + "\n")
+	}
+	o := dump.Options{Level: level, HonourNoDump: h.HonourNoDump, BlockKiB: 10, Host: "host", Log: options.Warn}
+	for _, base := range h.recorded[:level] {
+		if base != nil {
+			o.Base, o.Census = base.Date, base.Census
+		}
+	}
+	cache, sum := tier.Open(options), xxh3.New()
+	r.Err = h.dump(r, source, cache, o, &limited{io.MultiWriter(out, sum), cmp.Or(h.Limit, 1<<40)})
+	cache.Close()
+	r.Stats, r.sum, r.Log = cache.Stats(), sum.Sum64(), log.String()
+	return r
+}
+
+func (h *Host) dump(r *Run, source string, cache *tier.Cache, o dump.Options, out io.Writer) error {
+	ctx := h.t.Context()
+	target, err := locate.Open(ctx, locate.Request{Operand: source, Name: "volume"})
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	if h.Located != nil {
+		h.Located(target)
+	}
+	plan, err := dump.Prepare(ctx, target, volume.Options{Cache: cache, Kind: "dump", Refresh: h.Refresh, Log: o.Log}, o)
+	if err != nil {
+		return err
+	}
+	defer plan.Close()
+	if h.Prepared != nil {
+		h.Prepared()
+	}
+	r.Date, r.Base, r.Estimate = plan.Date, plan.Base, plan.Records
+	if r.Result, err = plan.Write(ctx, tape.Stream(out)); err != nil {
+		return err
+	}
+	var census bytes.Buffer
+	return cmp.Or(plan.WriteCensus(&census), os.WriteFile(r.Census, census.Bytes(), 0o600))
+}
+
+type limited struct {
+	io.Writer
+	room int64
+}
+
+func (l *limited) Write(p []byte) (int, error) {
+	if l.room -= int64(len(p)); l.room < 0 {
+		return 0, io.ErrShortBuffer
+	}
+	return l.Writer.Write(p)
+}
+
+// Says requires each text in the log.
+func (r *Run) Says(texts ...string) *Run {
+	r.t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(r.Log, text) {
+			r.t.Errorf("the log lacks %q:\n%s", text, r.Log)
+		}
+	}
+	return r
+}
+
+// Quiet requires that the log has only the two passes.
+func (r *Run) Quiet() *Run {
+	r.t.Helper()
+	if strings.Count(r.Log, "\n") != 2 {
+		r.t.Errorf("the log has more than the passes:\n%s", r.Log)
+	}
+	return r
+}
+
+// Hits requires that the disk tier served between so many bytes.
+func (r *Run) Hits(least, most int64) *Run {
+	r.t.Helper()
+	if r.DiskHitBytes < least || r.DiskHitBytes > most {
+		r.t.Errorf("the disk tier served %d bytes, not %d to %d:\n%s", r.DiskHitBytes, least, most, r.Log)
+	}
+	return r
+}
+
+// Warm requires that the disk tier served at least so many bytes.
+func (r *Run) Warm(least int64) *Run {
+	r.t.Helper()
+	return r.Hits(least, 1<<40)
+}
+
+// Loses requires a finished archive in which so many files are not whole.
+func (r *Run) Loses(files int) *Run {
+	r.t.Helper()
+	if r.Err != nil || r.Damaged != files {
+		r.t.Fatalf("%d files are damaged, not %d; error: %v\n%s", r.Damaged, files, r.Err, r.Log)
+	}
+	return r
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

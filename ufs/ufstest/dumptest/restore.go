@@ -1,0 +1,89 @@
+package dumptest
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"warmdump/ufs"
+	"warmdump/ufs/restore"
+	"warmdump/ufs/tape"
+	"warmdump/ufs/ufstest"
+)
+
+// Chain returns the recorded archives that a restore needs, oldest first.
+func (h *Host) Chain() (archives []string) {
+	for _, r := range h.recorded {
+		if r != nil && r.Base.IsZero() {
+			archives = nil
+		}
+		if r != nil {
+			archives = append(archives, r.Archive)
+		}
+	}
+	return archives
+}
+
+// Restores requires that the chain restores to this tree, without problems.
+func (h *Host) Restores(want ufstest.Manifest) {
+	h.t.Helper()
+	if log, err := h.Salvages(want); err != nil {
+		h.t.Fatalf("restoring: %v\n%s", err, log)
+	}
+}
+
+// Salvages is Restores for a chain that may have problems. It leaves out of the
+// comparison the paths given, and what is below them.
+func (h *Host) Salvages(want ufstest.Manifest, except ...string) (log string, problems error) {
+	h.t.Helper()
+	dir := filepath.Join(h.scratch, "restored")
+	defer os.RemoveAll(dir)
+	_, problems = restore.Restore(h.t.Context(),
+		restore.Options{Archives: h.Chain(), Log: func(line string) { log += line + "\n" }}, restore.Target{Dir: dir})
+	if problems != nil && !errors.Is(problems, restore.ErrProblems) {
+		h.t.Fatal(problems)
+	}
+	var ignore []ufstest.Column
+	if os.Geteuid() != 0 {
+		ignore = append(ignore, ufstest.UID, ufstest.GID, ufstest.Mode)
+	}
+	if len(except) > 0 {
+		ignore = append(ignore, ufstest.Links)
+	}
+	// Not every host lets even root make devices.
+	leftOut := func(r ufstest.Row) bool {
+		return strings.Contains("scb", r.Type) ||
+			slices.ContainsFunc(except, func(path string) bool { return strings.HasPrefix(r.Path+"/", path+"/") })
+	}
+	if diff := want.Without(leftOut).Diff(ufstest.ReadTree(h.t, dir).Without(leftOut), ignore...); diff != "" {
+		h.t.Fatalf("the chain restores to another tree:\n%s\n%s", diff, log)
+	}
+	return log, problems
+}
+
+// File is an inode of an archive. Data has its contents without the holes.
+type File struct {
+	*tape.File
+	Data []byte
+}
+
+// Files reads the run's archive.
+func (r *Run) Files() map[ufs.Ino]File {
+	r.t.Helper()
+	v, err := tape.OpenVolume(r.Archive)
+	check(r.t, err)
+	defer v.Close()
+	reader := tape.NewReader(r.t.Context(), []*tape.Volume{v}, func(err error) { r.t.Error(err) })
+	defer reader.Close()
+	files := map[ufs.Ino]File{}
+	for f := reader.Next(); f != nil; f = reader.Next() {
+		file := File{File: f}
+		for _, data := range reader.Data() {
+			file.Data = append(file.Data, data...)
+		}
+		files[f.Ino] = file
+	}
+	return files
+}
