@@ -47,10 +47,10 @@ FreeBSD.`,
 	}
 	flags := cmd.Flags()
 	m.cache.register(flags)
-	flags.StringVar(&m.source.Partition, "partition", "", "the volume's `number, label or letter` on a whole disk")
-	flags.StringVarP(&m.source.Name, "name", "U", "", "the source's `name` in the cache (default: its path)")
+	flags.StringVar(&m.source.Partition, "partition", "", "pick the volume on a whole disk by `ID`: a number, label or letter")
+	flags.StringVarP(&m.source.Name, "name", "U", "", "call the source `NAME` in the cache")
 	flags.BoolVar(&m.raw, "raw", false, "show the source's bytes as DIR/disk")
-	flags.StringVar(&m.sourceVersion, "source-version", "", "with --raw, a `name` that stands for exactly these bytes, such as a snapshot's id")
+	flags.StringVar(&m.sourceVersion, "source-version", "", "with --raw, a `NAME` that stands for exactly these bytes, such as a snapshot's id")
 	flags.BoolVar(&m.allowOther, "allow-other", false, "let other users in, as far as the files' modes allow")
 	return cmd
 }

@@ -13,9 +13,9 @@ const (
 	// regionBlocks is the most blocks that are read around one: a bit each in a word.
 	regionBlocks = 64
 	// leastCluster is the blocks that any miss brings.
-	leastCluster = 2
+	leastCluster = 4
 	// blocksPerUse is how many blocks are read for each that has been used nearby.
-	blocksPerUse = 8
+	blocksPerUse = 16
 )
 
 // clusters decides how much to read around a block. A seek costs as much as a

@@ -79,7 +79,7 @@ func (w *walker) walk(ino ufs.Ino) {
 			w.foreseen++
 		}
 		w.tree.walk.follow(ctx, visit{file: e.ino, dir: ino})
-		batch := w.tree.walk.extend(ctx)
+		batch := w.tree.walk.refill(ctx)
 		w.batches += min(len(batch), 1)
 		for _, r := range batch {
 			w.asked[r.Inode.Ino] = true

@@ -4,6 +4,7 @@ package mount
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"warmdump/ufs"
@@ -18,7 +19,7 @@ const (
 	// leastCost is what the smallest file counts for, which bounds the plan's length.
 	leastCost = 8 << 10
 	// The window is leastWindow, and this many times the credit.
-	leastWindow, windowPerCredit = 2 << 20, 16
+	leastWindow, windowPerCredit = 4 << 20, 128
 )
 
 // visit is the first read of a file.
@@ -38,7 +39,8 @@ type walk struct {
 
 	// Positions count the cost of the files planned so far.
 	planned           map[ufs.Ino]step
-	frontier, reached int64
+	queue             []step // from the program's position on
+	reached, frontier int64
 	// credit grows with the planned files that are read, and falls with those passed over.
 	credit int64
 	stack  []frame // where planning goes on
@@ -53,7 +55,10 @@ type walk struct {
 }
 
 // step is a file's place in the plan.
-type step struct{ end, cost int64 }
+type step struct {
+	volume.Range
+	end, cost int64
+}
 
 // frame is what is left to plan of a directory.
 type frame struct{ files, subdirs []entry }
@@ -79,7 +84,7 @@ func (w *walk) run(ctx context.Context) {
 			w.follow(ctx, v)
 			// Catch up first, so as not to plan what has been read already.
 			if len(w.visits) == 0 {
-				w.tree.volume.Prefetch(ctx, w.extend(ctx))
+				w.refill(ctx)
 			}
 		}
 	}
@@ -105,7 +110,8 @@ func (w *walk) follow(ctx context.Context, v visit) {
 	}
 	w.lastStray = v
 	if w.strays++; w.strays >= straysToStart {
-		w.strays, w.credit, w.frontier, w.reached = 0, w.credit/2, 0, 0
+		w.strays, w.credit = 0, w.credit/2
+		w.queue, w.reached, w.frontier = nil, 0, 0
 		w.planned, w.entered = map[ufs.Ino]step{}, map[ufs.Ino]bool{v.dir: true}
 		w.top, w.stack = v.dir, []frame{w.after(dir, v.file)}
 	}
@@ -133,29 +139,57 @@ func (w *walk) after(dir *directory, ino ufs.Ino) frame {
 	return frame{files: entries, subdirs: entries}
 }
 
-// extend returns the next batch, once half of the window has been read.
-func (w *walk) extend(ctx context.Context) (batch []volume.Range) {
-	window := min(leastWindow+windowPerCredit*w.credit, w.maxWindow)
-	if w.frontier-w.reached > window/2 {
+// refill asks for the next batch, and returns it, once most of the window has
+// been read. Each batch costs a sweep of the disk, so they are few and large.
+func (w *walk) refill(ctx context.Context) (batch []volume.Range) {
+	window := leastWindow + windowPerCredit*w.credit
+	if window > w.maxWindow/8 {
+		window = w.maxWindow // from here on, a sweep costs much the same whatever it brings
+	}
+	if w.frontier-w.reached > window/8 {
 		return nil
 	}
-	for w.frontier-w.reached < window && ctx.Err() == nil && (len(w.stack) > 0 || w.climb(ctx)) {
+	w.forget()
+	unread, asked := w.between(w.reached, w.frontier), w.frontier
+	w.plan(ctx, asked+window*7/8)
+	if batch = w.between(asked, w.frontier); len(batch) == 0 {
+		return nil
+	}
+	// Asking again for what is still unread makes the batch evict something else.
+	w.tree.volume.Prefetch(ctx, unread)
+	w.tree.volume.Prefetch(ctx, batch)
+	return batch
+}
+
+func (w *walk) between(from, to int64) (ranges []volume.Range) {
+	for _, s := range w.queue {
+		if from < s.end && s.end <= to {
+			ranges = append(ranges, s.Range)
+		}
+	}
+	return ranges
+}
+
+// forget drops what the program has passed. It may yet come back for a
+// directory's files, so those keep their place while there is room.
+func (w *walk) forget() {
+	w.queue = slices.DeleteFunc(w.queue, func(s step) bool { return s.end <= w.reached })
+	if int64(len(w.planned)) > 4*w.maxWindow/leastCost {
+		maps.DeleteFunc(w.planned, func(_ ufs.Ino, s step) bool { return s.end <= w.reached })
+	}
+}
+
+// plan moves the frontier up to a position, or to the end of the tree.
+func (w *walk) plan(ctx context.Context, to int64) {
+	for w.frontier < to && ctx.Err() == nil && (len(w.stack) > 0 || w.climb(ctx)) {
 		if in := w.advance(ctx); in != nil {
-			head := min(in.Size, fileHead)
+			head := min(in.Size, fileHead, w.maxWindow/8)
 			cost := max(min(head, in.Allocated), leastCost)
 			w.frontier += cost
-			w.planned[in.Ino] = step{end: w.frontier, cost: cost}
-			batch = append(batch, volume.Range{Inode: in, To: head})
+			s := step{Range: volume.Range{Inode: in, To: head}, end: w.frontier, cost: cost}
+			w.planned[in.Ino], w.queue = s, append(w.queue, s)
 		}
 	}
-	if len(batch) > 0 && int64(len(w.planned)) > 4*w.maxWindow/leastCost {
-		for ino, s := range w.planned {
-			if s.end < w.reached-w.maxWindow {
-				delete(w.planned, ino)
-			}
-		}
-	}
-	return batch
 }
 
 // advance takes one step through the tree, and returns the file that it finds, if any.

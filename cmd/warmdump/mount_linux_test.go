@@ -1,0 +1,133 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"warmdump/ufs/ufstest"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+// whileMounted runs use while dir/mnt is mounted, and ends the mount with a signal.
+func whileMounted(t *testing.T, dir string, end os.Signal, use func(mnt string), args ...string) {
+	t.Helper()
+	testenv.FUSE(t)
+	mnt := filepath.Join(dir, "mnt")
+	if err := os.MkdirAll(mnt, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	cmd := warmdump(t, dir, append(append([]string{"mount", "--stats", "stats"}, args...), "mnt")...)
+	pipe, err := cmd.StderrPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	stderr, said := bufio.NewReader(pipe), ""
+	defer func() {
+		_ = cmd.Process.Signal(end)
+		rest, _ := io.ReadAll(stderr)
+		if err := cmd.Wait(); err != nil {
+			t.Errorf("%v: %s%s", err, said, rest)
+		}
+		if exec.Command(testenv.Tool(t, "fusermount3"), "-uz", mnt).Run() == nil {
+			t.Error("it was still mounted")
+		}
+	}()
+	for !strings.Contains(said, "warmdump: serving ") {
+		line, err := stderr.ReadString('\n')
+		if said += line; err != nil {
+			t.Fatal("no mount")
+		}
+	}
+	use(mnt)
+}
+
+func readMountStats(t *testing.T, dir string) (stats mountStats) {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(dir, "stats"))
+	if err == nil {
+		err = json.Unmarshal(data, &stats)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stats
+}
+
+func TestMountAndDumpWarmEachOther(t *testing.T) {
+	series := ufstest.Nights(t, "tricky")
+	want := series.Manifest()
+	// The sparse files are hundreds of MiB of holes.
+	readFiles := func(mnt string) {
+		for _, row := range want {
+			if row.Type == "f" && !strings.Contains(row.Path, `\`) && len(row.Size) < 8 {
+				if _, err := os.ReadFile(filepath.Join(mnt, row.Path)); err != nil {
+					t.Error(err)
+				}
+			}
+		}
+	}
+	mount := func(dir string) { whileMounted(t, dir, syscall.SIGTERM, readFiles, series.Image) }
+	dump := func(dir string) {
+		if output, err := warmdump(t, dir, "dump", "-0af", "archive", "--stats", "stats", series.Image).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+	}
+	for name, runs := range map[string][2]func(string){"mount, dump": {mount, dump}, "dump, mount": {dump, mount}} {
+		dir := t.TempDir()
+		runs[0](dir)
+		// The raw blocks of the same image must leave its files alone.
+		whileMounted(t, dir, syscall.SIGTERM, func(string) {}, "--raw", series.Image)
+		runs[1](dir)
+		if stats := readMountStats(t, dir); stats.DiskHitBytes < 3<<20 {
+			t.Errorf("%s: %+v", name, stats)
+		}
+	}
+}
+
+func TestMountRaw(t *testing.T) {
+	dir, data := t.TempDir(), bytes.Repeat([]byte("no volume\n"), 50000)
+	for _, name := range []string{"monday", "copy"} {
+		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		whileMounted(t, dir, syscall.SIGINT, func(mnt string) {
+			if got, err := os.ReadFile(filepath.Join(mnt, "disk")); err != nil || !bytes.Equal(got, data) {
+				t.Errorf("got %d bytes, %v", len(got), err)
+			}
+		}, "--raw", "-U", "my disk", "--source-version", "1", name)
+		if stats := readMountStats(t, dir); stats.Status != "ok" || stats.Name != `my\040disk` || (stats.SourceBytes == 0) != (name == "copy") {
+			t.Errorf("%s: %+v", name, stats)
+		}
+	}
+}
+
+func TestMountRefusals(t *testing.T) {
+	dir := t.TempDir()
+	image := ufstest.Sample(t)
+	for want, args := range map[string][]string{
+		"takes a source and a directory": {image},
+		"takes no --partition":           {"--raw", "--partition", "1", image, "."},
+		"is for --raw":                   {"--source-version", "1", image, "."},
+		"nowhere: no such file":          {image, "nowhere"},
+		"nothing: no such file":          {"--raw", "nothing", "."},
+	} {
+		output, err := warmdump(t, dir, append([]string{"mount"}, args...)...).CombinedOutput()
+		if exitStatus(err) != exitFailed || !bytes.Contains(output, []byte(want)) || bytes.Count(output, []byte("\n")) != 1 {
+			t.Errorf("%v: got %v and %q, want %q", args, err, output, want)
+		}
+	}
+	if err := warmdump(t, dir, "mount", "--stats", "stats", "nothing", ".").Run(); err == nil || readMountStats(t, dir).Status != "failed" {
+		t.Error("a failure must write its stats")
+	}
+}
