@@ -67,8 +67,8 @@ func runDump(ctx context.Context, job *dumpJob) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	defer context.AfterFunc(ctx, func() {
 		time.Sleep(cleanUpPatience)
-		job.log.printf("%v, and a device does not answer", context.Cause(ctx))
-		job.log.print(dumpAbortedLine)
+		go job.log.printf("%v, and a device does not answer. %s", context.Cause(ctx), dumpAbortedLine)
+		time.Sleep(time.Second) // the log may be what hangs
 		os.Exit(exitAborted)
 	})()
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -74,7 +75,7 @@ func (f *dumpFlags) register(fs *pflag.FlagSet) {
 
 	fs.BoolVarP(&f.update, "update", "u", false, "record the dump in dumpdates")
 	fs.BoolVar(&f.updateAnyway, "update-on-read-errors", false, "let -u record a dump that could not read everything")
-	fs.StringVarP(&f.datesPath, "dumpdates", "D", "", "use `FILE` as dumpdates (default $WARMDUMP_DUMPDATES or /etc/dumpdates)")
+	fs.StringVarP(&f.datesPath, "dumpdates", "D", "", "use `FILE` as dumpdates (default $WARMDUMP_DUMPDATES, or the system's)")
 	fs.StringVarP(&f.source.Name, "name", "U", "", "call the volume `NAME` in dumpdates and the cache")
 	fs.FuncP("since", "T", "dump what has changed since `DATE`, as dumpdates or RFC 3339 writes it", func(text string) (err error) {
 		if f.since, err = time.Parse(time.RFC3339, text); err != nil {
@@ -159,7 +160,18 @@ func (f *dumpFlags) parse(fs *pflag.FlagSet, args []string) error {
 }
 
 func (f *dumpFlags) dates() dumpdates.File {
-	return dumpdates.File{Path: cmp.Or(f.datesPath, os.Getenv("WARMDUMP_DUMPDATES"), "/etc/dumpdates"), Zone: time.Local}
+	return dumpdates.File{Path: cmp.Or(f.datesPath, os.Getenv("WARMDUMP_DUMPDATES"), systemDumpdates("/")), Zone: time.Local}
+}
+
+// systemDumpdates returns the stock dump's file, which Debian keeps elsewhere.
+func systemDumpdates(root string) string {
+	usual, debian := filepath.Join(root, "etc/dumpdates"), filepath.Join(root, "var/lib/dumpdates")
+	if _, err := os.Stat(usual); err != nil {
+		if _, err := os.Stat(debian); err == nil {
+			return debian
+		}
+	}
+	return usual
 }
 
 // volumeSize returns the KiB in a volume, or 0 to write until the medium ends.

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -61,6 +63,18 @@ func TestBadDumpFlags(t *testing.T) {
 	} {
 		if _, err := parseDumpFlags(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", line, err, want)
+		}
+	}
+}
+
+func TestSystemDumpdates(t *testing.T) {
+	root := t.TempDir()
+	for _, step := range [][2]string{
+		{"other", "etc/dumpdates"}, {"var/lib/dumpdates", "var/lib/dumpdates"}, {"etc/dumpdates", "etc/dumpdates"},
+	} {
+		noError(t, os.MkdirAll(filepath.Join(root, step[0]), 0o700))
+		if got := systemDumpdates(root); got != filepath.Join(root, step[1]) {
+			t.Errorf("with %s: got %s", step[0], got)
 		}
 	}
 }

@@ -54,11 +54,15 @@ func (j *dumpJob) run(ctx context.Context) error {
 	}
 	base := j.findBase(ctx, target.Name)
 	host, _ := os.Hostname() // only a label in the archive
+	kind := "dump"
+	if f.estimate {
+		kind = "estimate"
+	}
 	plan, err := dump.Prepare(ctx, target,
-		volume.Options{Cache: cache, Kind: "dump", Refresh: f.cache.refresh, Log: j.log.volumeNote},
+		volume.Options{Cache: cache, Kind: kind, Refresh: f.cache.refresh, Log: j.log.volumeNote},
 		dump.Options{
 			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Base: base.Date, Census: base.Census,
-			NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
+			EstimateOnly: f.estimate, NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
 		})
 	if err != nil {
 		return err

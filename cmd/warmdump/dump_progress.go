@@ -39,8 +39,9 @@ func (p *dumpProgress) follow(plan *dump.Plan) {
 	if plan != nil && p.terminal {
 		bar = progressbar.NewOptions64(plan.Records<<10,
 			progressbar.OptionSetWriter(p.log.out), progressbar.OptionSetDescription("  DUMP:"),
-			progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true),
-			progressbar.OptionSetWidth(24), progressbar.OptionSetTheme(progressbar.ThemeASCII))
+			progressbar.OptionShowCount(), progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true),
+			progressbar.OptionSetWidth(18), progressbar.OptionSetTheme(progressbar.ThemeASCII))
+		bar.StartWithoutRender()
 	}
 	p.log.withoutBar(func() { p.log.bar = bar })
 	p.plans <- plan

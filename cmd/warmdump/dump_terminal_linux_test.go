@@ -38,11 +38,15 @@ func TestTerminalShowsBar(t *testing.T) {
 	archive, err := cmd.StdoutPipe()
 	noError(t, err)
 	w, _ := onTerminal(t, cmd)
-	_, err = io.CopyN(io.Discard, archive, 4<<20)
-	noError(t, err)
+	seen := make(chan struct{})
+	go func() {
+		_, _ = io.CopyN(io.Discard, archive, 4<<20)
+		<-seen
+		_, _ = io.Copy(io.Discard, archive)
+	}()
 	w.await("% [=")
 	w.await("B/s) [")
-	go func() { _, _ = io.Copy(io.Discard, archive) }()
+	close(seen)
 	w.await("\r  DUMP: DUMP: ")
 	w.exit(0)
 }

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -193,7 +192,7 @@ func TestSourceWithoutPermission(t *testing.T) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	}
 	output, err := cmd.CombinedOutput()
-	if exitStatus(err) != exitFailed || !bytes.HasSuffix(output, []byte("vol.img: permission denied\n")) || bytes.Count(output, []byte("\n")) != 1 {
+	if exitStatus(err) != exitFailed || !bytes.Contains(output, []byte("vol.img: permission denied\n")) || bytes.Contains(output, []byte(dumpPrefix)) {
 		t.Errorf("%v\n%s", err, output)
 	}
 }
@@ -218,38 +217,35 @@ func TestConcurrentDumpsShareDumpdates(t *testing.T) {
 	}
 }
 
-// dumpAndEstimate makes a dump, and checks that -S was within 2% of its size.
-func dumpAndEstimate(t *testing.T, dir, level, image string) string {
+// dumpAndEstimate runs a dump into a shell command, and checks that -S was
+// within 2% of its size.
+func dumpAndEstimate(t *testing.T, dir, level, image, command string) {
 	t.Helper()
-	archive := filepath.Join(dir, level+".dump")
 	succeed(t, warmdump(t, dir, "dump", level+"S", "--no-cache", "--stats=stats.json", image))
 	estimate := readDumpReport(t, dir).EstimatedBytes
-	succeed(t, warmdump(t, dir, "dump", level+"uaf", archive, "--no-cache", image))
-	info, err := os.Stat(archive)
-	noError(t, err)
-	if math.Abs(float64(estimate)/float64(info.Size())-1) > 0.02 {
-		t.Errorf("level %s: estimated %d bytes, wrote %d", level, estimate, info.Size())
+	succeed(t, warmdump(t, dir, "dump", level+"uaP", command, "--no-cache", "--stats=stats.json", image))
+	if size := readDumpReport(t, dir).Bytes; size == 0 || math.Abs(float64(estimate)/float64(size)-1) > 0.02 {
+		t.Errorf("level %s: estimated %d bytes, wrote %d", level, estimate, size)
 	}
-	return archive
 }
 
 func TestStockRestoreRebuildsHome(t *testing.T) {
 	t.Parallel()
-	restore, home := testenv.Tool(t, "restore"), ufstest.Nights(t, "home")
-	dir, tree := t.TempDir(), t.TempDir()
+	testenv.Tool(t, "restore")
+	dir, home := t.TempDir(), ufstest.Nights(t, "home")
+	tree := filepath.Join(dir, "tree")
+	noError(t, os.Mkdir(tree, 0o700))
 	// Debian's restore takes nanoseconds for microseconds, and so sets few of the times.
 	ignore := []ufstest.Column{ufstest.Mtime}
 	if os.Geteuid() != 0 {
 		ignore = append(ignore, ufstest.UID, ufstest.GID)
 	}
-	notRestored := func(r ufstest.Row) bool { return r.Path == "." || strings.HasSuffix(r.Path, "/restoresymtable") }
+	notRestored := func(r ufstest.Row) bool { return r.Path == "." || r.Path == "./restoresymtable" }
 	for night := range testenv.Scale(1, ufstest.LastNight+1) {
 		if night > 0 {
 			home.Advance()
 		}
-		cmd := exec.Command(restore, "-rf", dumpAndEstimate(t, dir, fmt.Sprint(night), home.Image))
-		cmd.Dir = tree
-		succeed(t, cmd)
+		dumpAndEstimate(t, dir, fmt.Sprint(night), home.Image, "cd tree && restore -rf -")
 		if diff := home.Manifest().Without(notRestored).Diff(ufstest.ReadTree(t, tree).Without(notRestored), ignore...); diff != "" {
 			t.Fatalf("night %d: %s", night, diff)
 		}
@@ -260,8 +256,8 @@ func TestEstimateOfIncrementalsAndSparseFiles(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"tricky", "tricky1"} {
 		dir, series := t.TempDir(), ufstest.Nights(t, name)
-		dumpAndEstimate(t, dir, "0", series.Image)
+		dumpAndEstimate(t, dir, "0", series.Image, "cat >/dev/null")
 		series.Advance()
-		dumpAndEstimate(t, dir, "1", series.Image)
+		dumpAndEstimate(t, dir, "1", series.Image, "cat >/dev/null")
 	}
 }

@@ -72,13 +72,11 @@ func TestScript(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Values[testKey{}] = env.T()
 			env.Vars = append(env.Vars, isolated(env.WorkDir)...)
-			programs, _ := os.ReadDir(filepath.Join(env.WorkDir, "bin"))
-			for _, program := range programs {
-				if err := os.Chmod(filepath.Join(env.WorkDir, "bin", program.Name()), 0o755); err != nil {
-					return err
-				}
-			}
-			return nil
+			// A file that this process wrote may be open in a child that is just
+			// starting, and then cannot be run. A copy by another process can.
+			install := exec.Command("sh", "-c", "[ ! -d bin ] || { mv bin .bin && cp -R .bin bin && chmod -R 755 bin; }")
+			install.Dir = env.WorkDir
+			return install.Run()
 		},
 		Cmds: map[string]scriptCommand{
 			"needs":   positive("needs PROGRAM|root|fuse...", 1, needs),

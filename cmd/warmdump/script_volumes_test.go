@@ -87,7 +87,7 @@ func corpus(ts *testscript.TestScript, args []string) {
 	ts.Check(ufstest.Unpack(testenv.Shared(scriptTest(ts), "corpus", args[0]+".zst"), ts.MkAbs(args[1])))
 }
 
-// night leaves a series at a night, in place if the image exists.
+// night unpacks a series and brings it to a night.
 func night(ts *testscript.TestScript, args []string) {
 	n, err := strconv.Atoi(args[1])
 	ts.Check(err)
