@@ -110,7 +110,7 @@ func (r *release) ship(target string) ([]string, error) {
 
 func (r *release) build(env []string) (string, error) {
 	path := filepath.Join(r.scratch, "warmdump")
-	_, err := output(env, "go", "build", "-trimpath", "-ldflags=-s -w -X main.version="+r.version, "-o", path, mainPackage)
+	_, err := output(env, "go", "build", "-trimpath", "-buildvcs=auto", "-ldflags=-s -w -X main.version="+r.version, "-o", path, mainPackage)
 	return path, err
 }
 

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
 )
 
 func newManualCommand() *cobra.Command {
@@ -19,7 +22,7 @@ func newManualCommand() *cobra.Command {
 				return err
 			}
 			root := cmd.Root()
-			escapeMarkdown(root)
+			describeInMarkdown(root)
 			return doc.GenManTree(root, &doc.GenManHeader{
 				Section: "8", Manual: "System Manager's Manual", Source: "warmdump " + root.Version,
 			}, args[0])
@@ -27,11 +30,30 @@ func newManualCommand() *cobra.Command {
 	}
 }
 
-// escapeMarkdown keeps help texts as they are, though the generator reads them
-// as Markdown.
-func escapeMarkdown(cmd *cobra.Command) {
-	cmd.Long = strings.NewReplacer("*", `\*`, "_", `\_`, "<", `\<`).Replace(cmd.Long)
+// describeInMarkdown prepares the help texts for the generator, which reads
+// Markdown. It also lists the flags, as the generator would not name their values.
+func describeInMarkdown(cmd *cobra.Command) {
+	escape := strings.NewReplacer("*", `\*`, "_", `\_`, "<", `\<`).Replace
+	cmd.InitDefaultHelpFlag()
+	cmd.InitDefaultVersionFlag()
+	text := escape(cmp.Or(cmd.Long, cmd.Short)) + "\n\n# OPTIONS\n"
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Hidden {
+			return
+		}
+		names := "**--" + flag.Name + "**"
+		if flag.Shorthand != "" {
+			names = "**-" + flag.Shorthand + "**, " + names
+		}
+		value, usage := pflag.UnquoteUsage(flag)
+		if !slices.Contains([]string{"", "0", "0s", "false", "[]"}, flag.DefValue) {
+			usage += " (default " + flag.DefValue + ")"
+		}
+		text += "\n" + strings.TrimSpace(names+" "+escape(value)) + "\n: " + escape(usage) + "\n"
+	})
+	cmd.Long = text
 	for _, sub := range cmd.Commands() {
-		escapeMarkdown(sub)
+		describeInMarkdown(sub)
 	}
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 }
