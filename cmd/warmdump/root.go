@@ -36,6 +36,7 @@ Run under the name dump or rdump, it is "warmdump dump".`,
 		newVerifyCommand(),
 		newRestoreCommand(),
 		newMountCommand(),
+		newBenchCommand(),
 		newManualCommand(),
 	)
 	return root

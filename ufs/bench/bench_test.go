@@ -1,0 +1,246 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"warmdump/diskcache"
+	"warmdump/tier"
+	"warmdump/ufs/bench/pagecache"
+	"warmdump/ufs/ufstest/mkfs"
+)
+
+const workerArgument = "be-a-worker"
+
+func TestMain(m *testing.M) {
+	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
+	if slices.Contains(os.Args, workerArgument) {
+		if err := Work(context.Background(), os.Stdin, os.Stdout); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
+	os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+	os.Exit(m.Run())
+}
+
+var firstDay = time.Date(2026, time.June, 1, 9, 0, 0, 0, time.UTC)
+
+const fileSize = 200 << 10
+
+// setUp makes a volume with files that do not compress, of which the last was
+// written a day after the others. The real cache is in a directory of its own.
+func setUp(t *testing.T, files int, finish func(*mkfs.FS)) Options {
+	t.Helper()
+	image := filepath.Join(t.TempDir(), "disk.img")
+	fs, err := mkfs.Create(image, mkfs.Options{Size: 32 << 20, Time: firstDay})
+	check(t, err)
+	noise, data := rand.NewChaCha8([32]byte{}), make([]byte, fileSize)
+	for i := range files {
+		if i == files-1 {
+			fs.Advance(24 * time.Hour)
+		}
+		_, _ = noise.Read(data)
+		fs.WriteFile(fmt.Sprint("file", i), data)
+	}
+	fs.Advance(time.Hour)
+	if finish != nil {
+		finish(fs)
+	}
+	check(t, fs.Close())
+	self, err := os.Executable()
+	check(t, err)
+	return Options{
+		Source: image, Runs: 1, Worker: []string{self, workerArgument},
+		Cache: tier.Options{RAM: 64 << 20, Dir: filepath.Join(t.TempDir(), "cache")},
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func measure(t *testing.T, o Options) (*Report, map[Mode]Figures) {
+	t.Helper()
+	r, err := Run(t.Context(), o)
+	check(t, err)
+	if !r.SameArchive {
+		t.Errorf("the archives differ: %+v", r)
+	}
+	byMode := map[Mode]Figures{}
+	for _, m := range r.Modes {
+		byMode[m.Mode] = m
+	}
+	return r, byMode
+}
+
+func wantUnproved(t *testing.T, f Figures, cause string) {
+	t.Helper()
+	if !strings.Contains(f.Unproved, cause) {
+		t.Errorf("%s: unproved because %q, want %q", f.Mode, f.Unproved, cause)
+	}
+}
+
+func entries(t *testing.T, dir string) (names []string) {
+	t.Helper()
+	found, err := os.ReadDir(dir)
+	check(t, err)
+	for _, e := range found {
+		names = append(names, e.Name())
+	}
+	return names
+}
+
+func TestEachModeReadsFromItsOwnPlace(t *testing.T) {
+	o := setUp(t, 10, nil)
+	o.Runs = 2
+	r, f := measure(t, o)
+	const data = 10 * fileSize
+	if r.DataBytes < data || r.DataBytes > data+1024 || r.ArchiveBytes < data {
+		t.Errorf("%d bytes of data, an archive of %d", r.DataBytes, r.ArchiveBytes)
+	}
+	for mode, want := range map[Mode][4]bool{
+		Uncached:      {true, false, false, false},
+		Cold:          {true, false, false, true},
+		WarmDisk:      {false, true, false, false},
+		WarmPageCache: {false, true, false, false},
+		WarmRAM:       {false, false, true, false},
+	} {
+		m := f[mode]
+		if got := [4]bool{m.SourceBytes >= data, m.DiskHitBytes >= data, m.RAMHitBytes >= data, m.WrittenBytes >= data}; got != want {
+			t.Errorf("%s: %+v", mode, m.Stats)
+		}
+		if len(m.Seconds) != 2 || m.Fastest > m.Median || m.Median > m.Slowest || m.PeakBytes == 0 {
+			t.Errorf("%s: %+v", mode, m)
+		}
+		// Whether pages can be moved is up to the host.
+		if m.Unproved != "" && !strings.Contains(m.Unproved, "page cache") {
+			t.Errorf("%s: %s", mode, m.Unproved)
+		}
+	}
+	if left := entries(t, filepath.Dir(o.Cache.Dir)); left != nil {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestFilesThatStayInThePageCacheAreNotWarmDisk(t *testing.T) {
+	dir, err := os.MkdirTemp("/dev/shm", "warmdump-test-")
+	if err != nil {
+		t.Skip("no /dev/shm:", err)
+	}
+	defer os.RemoveAll(dir)
+	file := filepath.Join(dir, "file")
+	check(t, os.WriteFile(file, make([]byte, 64<<10), 0o600))
+	check(t, pagecache.Drop(file))
+	if share, _ := pagecache.Resident(file); share == 0 {
+		t.Skip("/dev/shm is no tmpfs")
+	}
+	if why := place("the files", dir, false); !strings.Contains(why, "cannot be dropped") {
+		t.Errorf("got %q", why)
+	}
+}
+
+func TestDataLargerThanRAM(t *testing.T) {
+	o := setUp(t, 30, nil)
+	o.Cache.RAM = tier.MinRAM
+	_, f := measure(t, o)
+	wantUnproved(t, f[WarmRAM], "do not fit in -C 4")
+}
+
+func TestTheRealCacheGivesItsBudgetAndIsLeftAlone(t *testing.T) {
+	o := setUp(t, 30, nil)
+	real, err := diskcache.OpenDir(o.Cache.Dir, diskcache.Options{Budget: 3 << 20})
+	check(t, err)
+	real.Close()
+	before := entries(t, o.Cache.Dir)
+	_, f := measure(t, o)
+	wantUnproved(t, f[WarmDisk], "do not fit in a cache of 3.0 MiB")
+	wantUnproved(t, f[WarmPageCache], "do not fit in a cache of 3.0 MiB")
+	if after := entries(t, o.Cache.Dir); !slices.Equal(before, after) {
+		t.Errorf("the real cache held %v, and holds %v", before, after)
+	}
+}
+
+func TestAVolumeThatTheRulesKeepCold(t *testing.T) {
+	r, f := measure(t, setUp(t, 1, func(fs *mkfs.FS) {
+		fs.WriteFile("fresh", slices.Repeat([]byte{1}, fileSize))
+		fs.Unclean = true
+	}))
+	wantUnproved(t, f[WarmDisk], "of the data came from the cache")
+	if !r.Live {
+		t.Error("an unclean volume may be live")
+	}
+}
+
+func TestIncrementalWithoutDiskTier(t *testing.T) {
+	o := setUp(t, 10, nil)
+	o.Level, o.Base, o.Cache.Dir = 1, firstDay.Add(12*time.Hour), ""
+	r, f := measure(t, o)
+	if len(f) != 1 || f[Uncached].Unproved != "" || r.ArchiveBytes < fileSize || r.ArchiveBytes > 2*fileSize {
+		t.Errorf("want one file in one mode, got %+v", r)
+	}
+}
+
+func TestAChangedVolumeGivesDifferentArchives(t *testing.T) {
+	o := setUp(t, 2, nil)
+	o.Progress = func(mode Mode, _ int) {
+		if mode == WarmDisk {
+			fs, err := mkfs.Open(o.Source, mkfs.Options{})
+			check(t, err)
+			fs.WriteFile("file0", []byte("changed"))
+			check(t, fs.Close())
+		}
+	}
+	r, err := Run(t.Context(), o)
+	check(t, err)
+	if r.SameArchive {
+		t.Error("the change went unnoticed")
+	}
+}
+
+func TestAnInterruptedBenchRemovesItsPrivateScratchCache(t *testing.T) {
+	o := setUp(t, 2, nil)
+	parent := filepath.Dir(o.Cache.Dir)
+	o.Cache.Dir = filepath.Join(parent, "not", "yet", "made")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o.Progress = func(mode Mode, _ int) {
+		if mode == WarmDisk {
+			info, err := os.Stat(filepath.Join(parent, entries(t, parent)[0]))
+			if check(t, err); info.Mode().Perm() != 0o700 {
+				t.Errorf("the scratch cache has mode %v", info.Mode())
+			}
+			cancel()
+		}
+	}
+	if _, err := Run(ctx, o); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	if left := entries(t, parent); left != nil {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestSummaryOfAnEvenNumberOfRuns(t *testing.T) {
+	f := summarise(Cold, []outcome{
+		{Seconds: 9, PeakBytes: 7},
+		{Seconds: 2, ArchiveBytes: 30, Stats: tier.Stats{SourceReads: 5}},
+		{Seconds: 1, unproved: "why"},
+		{Seconds: 4},
+	})
+	if f.Median != 3 || f.Fastest != 1 || f.Slowest != 9 || f.PeakBytes != 7 || f.SourceReads != 5 || f.BytesPerSecond != 10 || f.Unproved != "why" {
+		t.Errorf("%+v", f)
+	}
+}
