@@ -90,7 +90,7 @@ func (j *dumpJob) finish(err error) error {
 		}
 	case err != nil:
 		r.Status, verdict = "aborted", dumpAbortedLine
-		j.log.print(r.Error)
+		j.log.print("error: " + r.Error)
 	case j.flags.estimate:
 		r.Status = "estimated"
 	default:

@@ -79,8 +79,8 @@ func (w *watched) exit(want int) {
 
 // stalledDump starts a dump that has written to its output, a pipe, and cannot
 // finish until the pipe is drained.
-func stalledDump(t *testing.T, dir string, flags ...string) (*watched, io.ReadCloser) {
-	cmd := warmdump(t, dir, append([]string{"dump", "-0u", "--stats=stats.json", ufstest.Sample(t)}, flags...)...)
+func stalledDump(t *testing.T, dir, image string) (*watched, io.ReadCloser) {
+	cmd := warmdump(t, dir, "dump", "-0uf", "-", "-C4", "--stats=stats.json", image)
 	archive, err := cmd.StdoutPipe()
 	noError(t, err)
 	messages, err := cmd.StderrPipe()
@@ -113,7 +113,7 @@ func TestSignalAbortsDump(t *testing.T) {
 			continue // as under nohup, which dump respects
 		}
 		dir := t.TempDir()
-		w, _ := stalledDump(t, dir, "-f-")
+		w, _ := stalledDump(t, dir, ufstest.Sample(t))
 		noError(t, w.cmd.Process.Signal(sig))
 		w.await(sig.String())
 		w.exit(exitAborted)
@@ -138,7 +138,7 @@ func TestSignalRemovesUnfinishedFile(t *testing.T) {
 func TestClosedPipeAbortsDump(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	w, archive := stalledDump(t, dir, "-f-")
+	w, archive := stalledDump(t, dir, ufstest.Sample(t))
 	noError(t, archive.Close())
 	w.await("standard output: broken pipe")
 	w.exit(exitAborted)
@@ -160,12 +160,28 @@ func TestFullDiskAbortsDump(t *testing.T) {
 
 func TestSignalPrintsProgress(t *testing.T) {
 	t.Parallel()
-	w, archive := stalledDump(t, t.TempDir(), "-f-")
+	w, archive := stalledDump(t, t.TempDir(), ufstest.Sample(t))
 	noError(t, w.cmd.Process.Signal(progressSignals[0]))
 	w.await("% done, finished in ")
 	_, err := io.Copy(io.Discard, archive)
 	noError(t, err)
 	w.exit(0)
+}
+
+func TestVanishingSourceAbortsDump(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	fs := mkfs.New(t, mkfs.Options{Size: 64 << 20, Groups: 1})
+	runs, _ := fs.WriteFile("big", make([]byte, 32<<20)).Map()
+	fs.Sync()
+	w, archive := stalledDump(t, dir, fs.Path)
+	last := runs[len(runs)-1]
+	noError(t, os.Truncate(fs.Path, last.Offset+last.Length-4096)) // beyond what -C lets it read ahead
+	_, err := io.Copy(io.Discard, archive)
+	noError(t, err)
+	w.await("error: ")
+	w.exit(exitAborted)
+	checkAborted(t, dir)
 }
 
 func TestLostLogDoesNotStopDump(t *testing.T) {

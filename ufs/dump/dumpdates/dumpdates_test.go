@@ -242,7 +242,8 @@ func TestCrashInMidUpdate(t *testing.T) {
 			t.Fatal(err)
 		}
 		written := change.padded()
-		old := append(change.Before, make([]byte, len(written)-len(change.Before))...)
+		old := make([]byte, len(written))
+		copy(old, change.Before)
 		for cut := 0; cut <= len(written); cut += 3 {
 			for _, torn := range []string{
 				string(written[:cut]) + string(change.Before[min(cut, len(change.Before)):]),
