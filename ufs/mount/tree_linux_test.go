@@ -23,10 +23,57 @@ import (
 func wantTree(t *testing.T, c config, want ufstest.Manifest) {
 	t.Helper()
 	s := start(t, c)
-	if diff := want.Diff(ufstest.ReadTree(t, s.dir)); diff != "" {
+	read := readSparsely
+	if testenv.Long() {
+		read = ufstest.ReadTree
+	}
+	if diff := want.Diff(read(t, s.dir)); diff != "" {
 		t.Error(diff)
 	}
 	s.stop()
+}
+
+// readSparsely is ufstest.ReadTree for a hurry: it seeks past the holes of
+// large files, of which the volumes have GiBs.
+func readSparsely(t testing.TB, dir string) (m ufstest.Manifest) {
+	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		must(t, err)
+		var content string
+		switch info.Mode().Type() {
+		case 0:
+			content = digestSparsely(t, path, info.Size())
+		case fs.ModeSymlink:
+			content, err = os.Readlink(path)
+		}
+		st := info.Sys().(*syscall.Stat_t)
+		m = append(m, ufstest.NewRow("."+path[len(dir):], &ufs.Attr{
+			Mode: ufs.Mode(st.Mode), Links: int32(st.Nlink), UID: st.Uid, GID: st.Gid, Size: st.Size, Mtime: ufs.Time{Sec: st.Mtim.Sec}, Rdev: st.Rdev,
+		}, content))
+		return err
+	}))
+	return m.Sorted()
+}
+
+func digestSparsely(t testing.TB, path string, size int64) string {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	must(t, err)
+	defer unix.Close(fd)
+	digest := ufstest.NewDigest(size)
+	for from, to := int64(0), size; from < size; from = to {
+		if size > 4<<20 {
+			if from, err = unix.Seek(fd, from, unix.SEEK_DATA); errors.Is(err, syscall.ENXIO) {
+				break
+			}
+			must(t, err)
+			to, err = unix.Seek(fd, from, unix.SEEK_HOLE)
+			must(t, err)
+		}
+		data := make([]byte, to-from)
+		n, err := unix.Pread(fd, data, from)
+		must(t, err)
+		digest.Add(from, data[:n])
+	}
+	return digest.Sum()
 }
 
 // TestNights keeps one cache through all the nights of a series.
