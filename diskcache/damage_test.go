@@ -44,6 +44,7 @@ var harms = []func(r *rand.Rand, now, old []byte) []byte{
 }
 
 func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 0)
 	pieces := slices.Concat(files(1, 40, 1, 4096-recordHeader, Large), files(100, 600, 1, 200, Small))
 	for i := 40; i < len(pieces); i += 2 {

@@ -29,21 +29,28 @@ const (
 // It needs s.writing.
 func (s *session) findRoom(e Entry) error {
 	err := s.reserve(int64(e.Size))
-	for _, free := range []func(usage, Entry) error{s.freeDead, s.freeUnused, s.freeShare, s.freeLesser} {
-		if !short(err) {
-			break
+	var failed error
+	after := func(free func(usage, Entry) error) {
+		if short(err) && failed == nil {
+			if failed = s.makeRoom(free, e); failed == nil {
+				err = s.reserve(int64(e.Size))
+			}
 		}
-		if err := s.rest(); err != nil {
-			return err
+	}
+	after(func(usage, Entry) error { return nil }) // a commit frees what was held back for the index
+	if time.Now().After(s.barrenUntil) {
+		after(s.freeDead)
+		after(s.freeUnused)
+		after(s.freeShare)
+		if short(err) { // those scan every index, and will not do better at once
+			s.barrenUntil = time.Now().Add(gateShutFor)
 		}
-		u, failed := s.dir.usage()
-		if failed == nil {
-			failed = unlessBusy(free(u, e))
-		}
-		if failed != nil {
-			return failed
-		}
-		err = s.reserve(int64(e.Size))
+	}
+	for lesser := Large; lesser > e.Class; lesser-- {
+		after(func(u usage, e Entry) error { return s.displace(u, e, lesser) })
+	}
+	if failed != nil {
+		return failed
 	}
 	if errors.Is(err, errDiskFull) || errors.Is(err, errBusy) {
 		s.volume.warn(s.dir.describe(err).Error() + "; adding no more to it for now")
@@ -53,6 +60,17 @@ func (s *session) findRoom(e Entry) error {
 		return nil
 	}
 	return err
+}
+
+func (s *session) makeRoom(free func(usage, Entry) error, e Entry) error {
+	if err := s.rest(); err != nil {
+		return err
+	}
+	u, err := s.dir.usage()
+	if err != nil {
+		return err
+	}
+	return unlessBusy(free(u, e))
 }
 
 func short(err error) bool { return errors.Is(err, errNoRoom) || errors.Is(err, errDiskFull) }
@@ -109,14 +127,11 @@ func (s *session) freeShare(u usage, e Entry) error {
 	return nil
 }
 
-// freeLesser shuts the gate on what it displaces, which would otherwise take the room back.
-func (s *session) freeLesser(u usage, e Entry) error {
-	if e.Class == Large {
-		return nil
-	}
-	s.gate.shut(e.Class + 1)
+// displace shuts the gate on the class that it evicts, which would otherwise take the room back.
+func (s *session) displace(u usage, e Entry, lesser Class) error {
+	s.gate.shut(lesser)
 	return s.ownVolume(func(c *cacheFile, alive aliveFunc) error {
-		return c.evict(alive, wanted(u, e, 2*stepsInBudget), rankOf(e.Class)-1)
+		return c.evict(alive, wanted(u, e, 2*stepsInBudget), rankOf(lesser))
 	})
 }
 

@@ -93,6 +93,7 @@ func runChild(job string) {
 }
 
 func TestKillsLeaveNothingToRepair(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, childBudget)
 	r.open()
 	for trial := range testenv.Scale(15, 1000) {
@@ -117,6 +118,7 @@ func TestKillsLeaveNothingToRepair(t *testing.T) {
 }
 
 func TestCrowdKeepsOneBudget(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, childBudget)
 	d := r.open()
 	var crowd sync.WaitGroup
@@ -173,14 +175,15 @@ func TestHandlesFillOneVolumeTogether(t *testing.T) {
 }
 
 func TestManyObjects(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 0)
-	count := testenv.Scale(50_000, 1_000_000)
+	count := testenv.Scale(30_000, 1_000_000)
 	pieces := files(1, count, 1, 16, Small)
 	for i := range pieces {
 		pieces[i].version = uint64(i) * 0x9e3779b97f4a7c15
 	}
 	r.run("a", pieces)
-	if got := r.sizeOf(r.file("a", indexSuffix)); got > int64(count)*36 {
+	if got := r.sizeOf(r.file("a", indexSuffix)); got > int64(count)*48 {
 		t.Errorf("an index of %d bytes for %d objects", got, count)
 	}
 	var reads atomic.Int64

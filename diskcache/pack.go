@@ -16,9 +16,7 @@ import (
 const (
 	packEntries = 32 << 10 // sorted in memory at once
 	moveBytes   = 16 << 20 // out of the index at once, and so lost to a crash
-	// An index is rewritten if it is larger than this allows.
-	indexSlack      = 64 << 10
-	indexEntryBytes = 64
+	indexSlack  = 64 << 10 // an index is rewritten once it is over twice its due size by this much
 )
 
 // reconcile makes the file and the index agree on where the records end, which
@@ -263,11 +261,11 @@ func (c *cacheFile) compactIndex(entries int64) error {
 				return errGone
 			}
 			// A kill may have left a half-written one.
-			if err := cmp.Or(err, d.remove(fresh)); err != nil || st.Size <= indexSlack+entries*indexEntryBytes {
+			if err := cmp.Or(err, d.remove(fresh)); err != nil || st.Size <= indexSlack+2*entries*index.EntryBytes {
 				return err
 			}
 			u, err := d.measure()
-			if worthwhile = c.overdrawn || u.free() >= index.MinSize+entries*indexEntryBytes/2; err != nil || !worthwhile {
+			if worthwhile = c.overdrawn || u.free() >= index.MinSize+entries*index.EntryBytes; err != nil || !worthwhile {
 				return err
 			}
 			return d.writeFile(fresh, "")

@@ -95,6 +95,7 @@ func (rec *recorder) promise(pieces []piece) {
 }
 
 func TestPowerLoss(t *testing.T) {
+	t.Parallel()
 	for trial := range testenv.Scale(2, 40) {
 		random := seeded(trial)
 		r := newRig(t, 8*MiB)

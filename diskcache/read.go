@@ -80,7 +80,7 @@ func (c *cacheFile) fetch(entries []Entry, keepPages bool, lookup lookupFunc,
 	for i := range places {
 		places[i] = i
 	}
-	for attempt := 0; attempt < 3 && len(places) > 0; attempt++ {
+	for attempt := 0; attempt < 4 && len(places) > 0; attempt++ {
 		slices.SortFunc(places, func(a, b int) int { return cmp.Compare(entries[a].Offset, entries[b].Offset) })
 		var failed []int
 		var keys []Key
@@ -102,7 +102,7 @@ func (c *cacheFile) fetch(entries []Entry, keepPages bool, lookup lookupFunc,
 		for n, i := range failed {
 			switch now := current[n]; {
 			case !sameBytes(now, entries[i]):
-			case now.Offset != entries[i].Offset:
+			case now.Offset != entries[i].Offset, attempt == 0: // it may even have gone and come back
 				entries[i], places = now, append(places, i)
 			default:
 				c.tally.damage("a record was damaged")

@@ -32,13 +32,15 @@ type session struct {
 	began     time.Time
 	bytesRead atomic.Int64
 
-	writing sync.Mutex
-	filling bool   // the cache file's flock is held, shared
-	region  extent // reserved and not yet written
-	gate    gate
+	writing     sync.Mutex
+	filling     bool   // the cache file's flock is held, shared
+	region      extent // reserved and not yet written
+	gate        gate
+	barrenUntil time.Time // until then, only displacing a class can make room
 
 	committing sync.Mutex
 	dirSynced  bool
+	broken     error // of an earlier commit, which may have had no caller to tell
 
 	mu      sync.Mutex
 	pending batch
@@ -166,19 +168,20 @@ func (s *session) keepUp() {
 	}
 }
 
-// commit syncs the batch's records, and then indexes them.
 func (s *session) commit() error {
 	s.committing.Lock()
 	defer s.committing.Unlock()
-	b := s.takeBatch()
-	if len(b.changes) == 0 {
-		return nil
+	if b := s.takeBatch(); len(b.changes) > 0 && s.broken == nil {
+		s.broken = s.commitBatch(b)
 	}
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.flying = nil
-	}()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flying = nil
+	return s.broken
+}
+
+// commitBatch syncs the batch's records, and then indexes them.
+func (s *session) commitBatch(b batch) error {
 	changes := slices.AppendSeq(make([]index.Change, 0, len(b.changes)), maps.Values(b.changes))
 	sortChanges(changes)
 	s.confirm(changes)

@@ -23,7 +23,8 @@ func TestParseSize(t *testing.T) {
 }
 
 func TestLoopLargerThanTheBudget(t *testing.T) {
-	budget := int64(testenv.Scale(16*MiB, 128*MiB))
+	t.Parallel()
+	budget := int64(testenv.Scale(8*MiB, 128*MiB))
 	r := newRig(t, budget)
 	r.watchBudget()
 	pieces := mixed(seeded(1), int(budget*41/10), testenv.Scale(64*KiB, 256*KiB))
@@ -42,6 +43,7 @@ func TestLoopLargerThanTheBudget(t *testing.T) {
 }
 
 func TestSmallFilesDisplaceLargeOnes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 8*MiB)
 	r.watchBudget()
 	var pieces []piece
@@ -71,6 +73,7 @@ func TestDeadVersionsGoBeforeLiveOnes(t *testing.T) {
 }
 
 func TestWhatIsLongUnusedMakesWay(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 8*MiB)
 	r.watchBudget()
 	used, idle, fresh := files(1, 20, 1, 100*KiB, Large), files(100, 25, 1, 100*KiB, Small), files(200, 50, 1, 100*KiB, Large)
@@ -94,6 +97,7 @@ func TestWhatIsLongUnusedMakesWay(t *testing.T) {
 }
 
 func TestSmallerBudgetTakesEffectAtOnceAndIsRemembered(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 0)
 	pieces := slices.Concat(files(1, 6, 8, 128*KiB, Large), files(10, 100, 1, KiB, Metadata))
 	tiny := files(1, 20000, 1, 20, Small)
@@ -124,6 +128,7 @@ func TestSmallerBudgetTakesEffectAtOnceAndIsRemembered(t *testing.T) {
 }
 
 func TestSmallerBudgetBindsARunningDump(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 64*MiB)
 	pieces := files(1, 80, 1, 100*KiB, Large)
 	v := r.open().Volume("a")
@@ -167,6 +172,7 @@ func TestNewVolumesFindRoomInAFullCache(t *testing.T) {
 }
 
 func TestIndexOfTinyRecordsStaysInTheBudgetAndShrinks(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2*MiB)
 	r.watchBudget()
 	pieces := files(1, 40000, 1, 10, Small)
@@ -201,7 +207,8 @@ func live(r *rand.Rand, pieces []piece) {
 }
 
 func TestHundredNightsOnThreeVolumes(t *testing.T) {
-	budget, largePiece := int64(testenv.Scale(3*MiB, 128*MiB)), testenv.Scale(16*KiB, 256*KiB)
+	t.Parallel()
+	budget, largePiece := int64(testenv.Scale(2*MiB, 128*MiB)), testenv.Scale(16*KiB, 256*KiB)
 	nights := testenv.Scale(30, 100)
 	r := newRig(t, budget)
 	r.watchBudget()

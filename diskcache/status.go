@@ -147,7 +147,7 @@ func (c *cacheFile) editStatus(edit func(*status)) error {
 		if err != nil {
 			return err
 		}
-		for edit(&s); ; s.LastRun.Notes = s.LastRun.Notes[:len(s.LastRun.Notes)-1] {
+		for edit(&s); ; s.LastRun.Notes = s.LastRun.Notes[:len(s.LastRun.Notes)/2] {
 			raw, err := json.Marshal(s)
 			if err != nil {
 				return err

@@ -40,18 +40,6 @@ func (v *Volume) Store(items []Item) {
 	})
 }
 
-// Room returns roughly how many more bytes can be stored without evicting any.
-func (v *Volume) Room() (room int64) {
-	v.with(func(s *session) error {
-		u, err := v.dir.usage()
-		if err == nil && s.gate.admits(Large) {
-			room = max(u.freeForRecords(), 0)
-		}
-		return err
-	})
-	return room
-}
-
 func (s *session) store(items []Item) error {
 	olds, err := s.currentEntries(items)
 	if err != nil {
@@ -226,6 +214,9 @@ func (s *session) reserve(need int64) error {
 	if err := s.beginFilling(); err != nil {
 		return err
 	}
+	s.mu.Lock()
+	unindexed := int64(len(s.pending.changes) + len(s.flying))
+	s.mu.Unlock()
 	region := s.region
 	added, err := try(&s.dir.disk, stepGrow, func() (extent, error) {
 		return s.dir.grow(s.data, func(u usage, size int64) (int64, error) {
@@ -236,10 +227,11 @@ func (s *session) reserve(need int64) error {
 			if size == region.to {
 				least -= region.size()
 			}
-			if u.freeForRecords() < least {
+			free := u.freeForRecords() - unindexed*index.EntryBytes
+			if free < least {
 				return 0, u.shortage()
 			}
-			return min(max(least, min(max(u.limit/64, minRegion), maxRegion)), u.freeForRecords()), nil
+			return min(max(least, min(max(u.limit/64, minRegion), maxRegion)), free), nil
 		})
 	})
 	if err != nil {

@@ -23,6 +23,7 @@ type Volume struct {
 	name    string
 	tally   tally
 	warning sync.Once
+	ending  sync.Mutex // held while a session fails or closes, so that Close outlasts it
 	current atomic.Pointer[session]
 	alive   atomic.Pointer[func(object, version uint64) bool]
 	confirm atomic.Pointer[func(keys []Key, versions []uint64, keep []bool)]
@@ -103,10 +104,13 @@ func (v *Volume) with(work func(*session) error) bool {
 
 // fail ignores a session that has been replaced or closed under its caller.
 func (v *Volume) fail(s *session, err error) {
+	v.ending.Lock()
+	defer v.ending.Unlock()
 	if !v.current.CompareAndSwap(s, nil) {
 		return
 	}
 	v.giveUp(err)
+	s.stop()
 	if errors.Is(err, index.ErrFull) {
 		_ = v.dir.discard(s.id) // an index that cannot even lose entries would stay stuck
 	}
@@ -191,7 +195,7 @@ func (v *Volume) SetAlive(alive func(object, version uint64) bool) { v.alive.Sto
 
 // SetConfirm sets a function that is asked about new entries, in key order, before
 // they are indexed. keep arrives all true. It is called from any goroutine, one
-// call at a time, never after Close, and must not Store or Commit.
+// call at a time, never after Close, and must not use the Volume.
 func (v *Volume) SetConfirm(confirm func(keys []Key, versions []uint64, keep []bool)) {
 	v.confirm.Store(&confirm)
 }
@@ -232,14 +236,11 @@ func (v *Volume) report(s *session, run *Run, pid int) error {
 
 // Close commits, drops dead versions, and packs the files if much of them is waste.
 func (v *Volume) Close() {
-	s := v.current.Load()
-	if s == nil {
-		return
-	}
-	if err := cmp.Or(s.finish(), v.report(s, nil, 0)); err != nil {
-		v.fail(s, err)
-	} else if v.current.CompareAndSwap(s, nil) {
+	v.with(func(s *session) error { return cmp.Or(s.finish(), v.report(s, nil, 0)) })
+	v.ending.Lock()
+	defer v.ending.Unlock()
+	if s := v.current.Swap(nil); s != nil {
+		s.stop()
 		s.close()
 	}
-	s.stop()
 }

@@ -93,8 +93,8 @@ func TestRefusedItemTakesItsOldEntryAlong(t *testing.T) {
 	defer v.Close()
 	store(v, pieces)
 	v.Commit()
-	if e := lookup(v, pieces)[0]; e.Length != 0 || v.Counters().Refused != 1 || v.Room() != 0 {
-		t.Errorf("entry %+v, counters %+v, room %d", e, v.Counters(), v.Room())
+	if e := lookup(v, pieces)[0]; e.Length != 0 || v.Counters().Refused != 1 {
+		t.Errorf("entry %+v, counters %+v", e, v.Counters())
 	}
 }
 

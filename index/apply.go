@@ -6,11 +6,13 @@ import (
 	"slices"
 )
 
+// EntryBytes is about what an entry adds to the file.
+const EntryBytes = 32
+
 const (
 	// A transaction copies what it changes, so its size bounds the file's slack.
-	txValues   = 256
-	txChanges  = 16 << 10
-	entryBytes = 32 // a guess, for asking for room
+	txValues  = 256
+	txChanges = 16 << 10
 )
 
 // Apply makes changes, which are sorted and name no key twice, in one or more
@@ -18,7 +20,7 @@ const (
 func (x *Index) Apply(changes []Change) error {
 	for values := txValues; len(changes) > 0; {
 		batch, limit, done := changes[:min(len(changes), txChanges)], values, new(int)
-		err := x.update(int64(len(batch))*entryBytes, func(t tree) (err error) {
+		err := x.update(int64(len(batch))*EntryBytes, func(t tree) (err error) {
 			*done, err = t.apply(batch, limit)
 			return err
 		})
