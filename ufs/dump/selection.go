@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"time"
@@ -87,7 +88,7 @@ func (s *selection) againstCensus(in *ufs.Inode, m mark, byDate bool) bool {
 	case s.base.live && in.Ctime.Sec >= s.since-int64(volume.SettleTime/time.Second):
 		// It had not reached the disk when the base was taken.
 	default:
-		s.fault = "the volume has been rolled back or replaced since"
+		s.fault = cmp.Or(s.fault, "the volume has been rolled back or replaced since")
 	}
 	return true
 }

@@ -52,12 +52,20 @@ func (h *Host) Salvages(want ufstest.Manifest, except ...string) (log string, pr
 	if len(except) > 0 {
 		ignore = append(ignore, ufstest.Links)
 	}
-	// Not every host lets even root make devices.
+	// Only root can make devices, and nobody restores sockets.
 	leftOut := func(r ufstest.Row) bool {
-		return strings.Contains("scb", r.Type) ||
+		return r.Type == "s" || os.Geteuid() != 0 && strings.Contains("cb", r.Type) ||
 			slices.ContainsFunc(except, func(path string) bool { return strings.HasPrefix(r.Path+"/", path+"/") })
 	}
-	if diff := want.Without(leftOut).Diff(ufstest.ReadTree(h.t, dir).Without(leftOut), ignore...); diff != "" {
+	want, got := want.Without(leftOut), ufstest.ReadTree(h.t, dir).Without(leftOut)
+	for _, tree := range []ufstest.Manifest{want, got} {
+		for i := range tree {
+			if tree[i].Type == "l" {
+				tree[i].Mode = "" // Linux keeps none
+			}
+		}
+	}
+	if diff := want.Diff(got, ignore...); diff != "" {
 		h.t.Fatalf("the chain restores to another tree:\n%s\n%s", diff, log)
 	}
 	return log, problems

@@ -1,0 +1,35 @@
+package dump
+
+import (
+	"encoding/binary"
+	"slices"
+	"testing"
+
+	"github.com/zeebo/xxh3"
+
+	"warmdump/ufs"
+)
+
+// FuzzCensus seals its input too, so as to get past the checksum.
+func FuzzCensus(f *testing.F) {
+	header := append([]byte(censusMagic+"\x01"), make([]byte, censusHeader-9)...)
+	f.Add(header)
+	f.Add(slices.Concat(header, []byte("\x04marked\x00\x03marked\x02")))
+	f.Add(slices.Concat(header, []byte("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01marked\x80")))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = parseCensus(data)
+		c, err := parseCensus(binary.LittleEndian.AppendUint64(slices.Clone(data), xxh3.Hash(data)))
+		if err != nil {
+			return
+		}
+		listed := 0
+		for ino := ufs.Ino(ufs.RootIno); ino < 300; ino++ {
+			if c.seek(ino) {
+				listed++
+			}
+		}
+		if listed*(1+markBytes) > len(data)-censusHeader {
+			t.Errorf("%d bytes list %d inodes", len(data), listed)
+		}
+	})
+}

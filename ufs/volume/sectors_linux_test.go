@@ -1,0 +1,121 @@
+package volume_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"warmdump/ufs"
+	"warmdump/ufs/ufstest"
+	"warmdump/ufs/ufstest/dumptest"
+	"warmdump/ufs/ufstest/mkfs"
+	"warmdump/ufs/ufstest/testenv"
+)
+
+// serve shows an image through slowdisk, with a bad stretch, until the test ends.
+// The image has the same identity under every such mount.
+func serve(t *testing.T, slowdisk, image string, bad ufs.Extent) string {
+	dir := t.TempDir()
+	server := exec.Command(slowdisk, "-profile", "none", "-bad", fmt.Sprintf("%d:%d", bad.Offset, bad.Length), image, dir)
+	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	must(t, server.Start())
+	ended := make(chan error, 1)
+	go func() { ended <- server.Wait() }()
+	t.Cleanup(func() {
+		for range 1200 { // it stays for as long as the mount is busy
+			_ = server.Process.Signal(syscall.SIGTERM)
+			select {
+			case <-ended:
+				return
+			case <-time.After(100 * time.Millisecond):
+			}
+		}
+		t.Error("slowdisk does not end")
+	})
+	disk := filepath.Join(dir, "disk")
+	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(5 * time.Millisecond) {
+		if _, err := os.Stat(disk); err == nil {
+			return disk
+		} else if len(ended) > 0 || time.Now().After(deadline) {
+			t.Fatalf("slowdisk does not start: %v", err)
+		}
+	}
+}
+
+func TestRule7BadSectors(t *testing.T) {
+	testenv.FUSE(t)
+	slowdisk := filepath.Join(t.TempDir(), "slowdisk")
+	if out, err := exec.Command(testenv.Tool(t, "go"), "build", "-buildvcs=false", "-o", slowdisk, "warmdump/cmd/slowdisk").CombinedOutput(); err != nil {
+		t.Fatalf("building slowdisk: %v\n%s", err, out)
+	}
+
+	v, _ := ordinary(t, mkfs.Options{BlockSize: 8192, Inodes: 4096})
+	v.Group = 3
+	far := v.Mkdir("far")
+	for i := range 200 {
+		far.WriteFile(fmt.Sprint(i), []byte("in one of two pages of inodes"))
+	}
+	v.Group = 2
+	mapped := v.WriteFile("dir/mapped", noise(3, 40*8192))
+	for _, name := range []string{"before", "gap", "after"} {
+		v.WriteFile(name, noise(4, 8192))
+	}
+	sector := func(offset int64) ufs.Extent { return ufs.Extent{Offset: offset / 512 * 512, Length: 512} }
+	data := func(path string) int64 {
+		runs, _ := v.At(path).Map()
+		return runs[0].Offset
+	}
+	gap := data("gap")
+	v.Remove("gap")
+	v.Advance(time.Hour)
+	v.WriteFile("newest", nil)
+	settle(v)
+	_, indirect := mapped.Map()
+	header := v.Super.GroupExtent(3)
+	want := ufstest.ReadImage(t, v.Path)
+
+	for name, c := range map[string]struct {
+		bad     ufs.Extent
+		damaged int
+		says    string
+		except  []string
+	}{
+		"in a bridged gap":     {bad: sector(gap + 4096)},
+		"in data":              {sector(data("dir/a") + 1024), 1, "error: ./dir/a (inode", []string{"./dir/a"}},
+		"in an indirect block": {sector(indirect[0].Offset), 1, "error: ./dir/mapped (inode", []string{"./dir/mapped"}},
+		"in a directory":       {sector(data("others")), 1, "error: ./others (inode", []string{"./others"}},
+		"in inodes":            {sector(far.At("1").InodeOffset()), 2, "error: ./far/1 (inode", []string{"./far/1", "./far/2"}},
+		"in free inodes":       {bad: sector(far.At("199").InodeOffset() + 1024)},
+		"in a group's header":  {bad: sector(header.End() - 1), says: "its header cannot be read"},
+		"in a header and inodes": {
+			ufs.Extent{Offset: header.Offset, Length: far.InodeOffset() + 512 - header.Offset}, 1, "error: ./far (inode", []string{"./far"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := dumptest.NewHost(t)
+			r := h.Try(serve(t, slowdisk, v.Path, c.bad), 0).Loses(c.damaged).Says(c.says)
+			if r.ReadErrors != c.damaged || c.says == "" && strings.Contains(r.Log, "WARNING") {
+				t.Errorf("%d read errors:\n%s", r.ReadErrors, r.Log)
+			}
+			h.Record(r, 0)
+			if _, problems := h.Salvages(want, c.except...); (problems != nil) != (c.damaged > 0) {
+				t.Errorf("restore's verdict: %v", problems)
+			}
+			if name == "in data" {
+				salvaged := noise(1, small)
+				clear(salvaged[1024:1536])
+				if !bytes.Equal(r.Files()[v.At("dir/a").Ino].Data, salvaged) {
+					t.Error("more than the bad sector is lost")
+				}
+			}
+			h.Dump(serve(t, slowdisk, v.Path, ufs.Extent{}), 0).Loses(0).Warm(small)
+			h.Restores(want)
+		})
+	}
+}
