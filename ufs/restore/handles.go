@@ -10,9 +10,7 @@ import (
 
 const (
 	maxHandles = 256
-	// Every directory at a multiple of this depth is a landmark. Those are kept
-	// apart, so that no walk through a deep tree is longer than this.
-	landmarkStride = maxDepth / maxHandles
+	minStride  = 16
 	// maxRecentBytes bounds the paths that Roots hold, which in a deep tree are long.
 	maxRecentBytes = 16 << 20
 )
@@ -50,15 +48,24 @@ type handles struct {
 	recent, landmarks list.List // of unused handles, oldest first
 	recentBytes       int
 	limit             int // of each list
+	// Directories at a multiple of this depth are landmarks. All those of the
+	// deepest path can stay open, so that no walk down it is longer than this.
+	stride int
 }
 
-func newHandles(root *os.Root, dir *directory) *handles {
-	limit := unix.Rlimit{Cur: maxHandles}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	return &handles{
-		open:  map[*directory]*handle{dir: {Root: root, dir: dir, users: 1}},
-		limit: int(min(maxHandles, limit.Cur/8)),
+// newHandles takes the tree's directories, of which the first is open as root.
+func newHandles(root *os.Root, dirs []*directory) *handles {
+	descriptors := unix.Rlimit{Cur: maxHandles}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors)
+	hs := &handles{
+		open:   map[*directory]*handle{dirs[0]: {Root: root, dir: dirs[0], users: 1}},
+		limit:  int(min(maxHandles, descriptors.Cur/8+1)),
+		stride: minStride,
 	}
+	for _, d := range dirs {
+		hs.stride = max(hs.stride, d.depth/hs.limit+1)
+	}
+	return hs
 }
 
 // get opens a directory that exists. The caller gives it back with put.
@@ -117,7 +124,7 @@ func (hs *handles) unlist(h *handle) {
 }
 
 func (hs *handles) listOf(h *handle) (idle *list.List, bytes int) {
-	if h.dir.depth%landmarkStride == 0 {
+	if h.dir.depth%hs.stride == 0 {
 		return &hs.landmarks, 0
 	}
 	return &hs.recent, len(h.Name())

@@ -58,29 +58,31 @@ func TestFreeBSDACLBecomesALinuxACL(t *testing.T) {
 }
 
 func TestFlagsAreSetOrSummedUp(t *testing.T) {
-	out, o := extract(t, full(t, dir(2, name("a", 3), name("b", 4)),
-		file(3, "").with(func(n *node) { n.Flags = ufs.FlagNoDump }), file(4, "").with(func(n *node) { n.Flags = ufs.FlagOpaque })))
-	o.succeeds(t, "file flags not set", "./b")
-	f, err := os.Open(filepath.Join(out, "a"))
+	flagged := func(flags uint32) string {
+		return full(t, dir(2, name("f", 3)), file(3, "").with(func(n *node) { n.Flags = flags }))
+	}
+	_, o := extract(t, flagged(ufs.FlagOpaque))
+	o.succeeds(t, "file flags not set (unsupported operation): ./f")
+
+	out, o := extract(t, flagged(ufs.FlagNoDump))
+	f, err := os.Open(filepath.Join(out, "f"))
 	must(t, err)
 	defer f.Close()
 	const noDump = 0x40
-	flags, _ := unix.IoctlGetUint32(int(f.Fd()), unix.FS_IOC_GETFLAGS)
-	if set, excused := flags&noDump != 0, strings.Contains(o.String(), "./a"); set == excused && !strings.Contains(o.String(), "1 more") {
+	flags, err := unix.IoctlGetUint32(int(f.Fd()), unix.FS_IOC_GETFLAGS)
+	if err != nil {
+		t.Skipf("the temporary directory has no file flags: %v", err)
+	}
+	if flags&noDump == 0 {
 		t.Errorf("flags %#x after:\n%s", flags, o)
 	}
 }
 
-func command(t *testing.T, tool string, args ...string) string {
+func command(t *testing.T, tool string, args ...string) {
 	t.Helper()
-	var stderr bytes.Buffer
-	cmd := exec.Command(testenv.Tool(t, tool), args...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", tool, err, &stderr)
+	if out, err := exec.Command(testenv.Tool(t, tool), args...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", tool, err, out)
 	}
-	return strings.TrimSpace(string(out))
 }
 
 func TestVolumesOfDebiansDump(t *testing.T) {
@@ -96,10 +98,11 @@ func TestVolumesOfDebiansDump(t *testing.T) {
 		unix.Setxattr(in("d"), "user.k", []byte("v"), 0), unix.Setxattr(in("link"), "user.long", []byte(long), 0)))
 	image := filepath.Join(work, "ext4")
 	command(t, "mke2fs", "-qF", "-t", "ext4", "-d", tree, image, "8M")
-	if free, err := exec.Command(testenv.Tool(t, "losetup"), "-f").CombinedOutput(); err != nil {
-		t.Skipf("no loop device: %s", free)
+	attached, err := exec.Command(testenv.Tool(t, "losetup"), "-rf", "--show", image).Output()
+	if err != nil {
+		t.Skipf("needs a loop device: %v", err)
 	}
-	device := command(t, "losetup", "-rf", "--show", image)
+	device := strings.TrimSpace(string(attached))
 	defer command(t, "losetup", "-d", device)
 	command(t, "dump", "-0", "-q", "-B", "300", "-M", "-D", filepath.Join(work, "dates"), "-f", filepath.Join(work, "v"), device)
 

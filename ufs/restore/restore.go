@@ -64,7 +64,7 @@ func Restore(ctx context.Context, o Options, to Target) (Result, error) {
 	}
 
 	x := &extractor{report: c.report, Target: to, fate: make(map[*directory]fate, len(t.dirs)), abort: abort}
-	if err := x.openTarget(t.dirs[0]); err != nil {
+	if err := x.openTarget(t.dirs); err != nil {
 		return Result{}, fmt.Errorf("%s: %w", to.Dir, cause(err))
 	}
 	defer x.handles.close()
@@ -88,7 +88,7 @@ func Restore(ctx context.Context, o Options, to Target) (Result, error) {
 	return result, err
 }
 
-func (x *extractor) openTarget(top *directory) error {
+func (x *extractor) openTarget(dirs []*directory) error {
 	if err := os.MkdirAll(filepath.Dir(filepath.Clean(x.Dir)), 0o777); err != nil {
 		return err
 	}
@@ -100,7 +100,8 @@ func (x *extractor) openTarget(top *directory) error {
 	if err != nil {
 		return err
 	}
-	x.handles, x.fate[top] = newHandles(root, top), kept
+	top := dirs[0]
+	x.handles, x.fate[top] = newHandles(root, dirs), kept
 	if made == nil || top.whole && (x.Overwrite || isFresh(root)) {
 		x.fate[top] = ours
 		_ = unlock(root, ".") // if that matters, the first file says so
