@@ -56,7 +56,7 @@ func (m mark) sameFile(other mark) bool { return [2]byte(m[4:]) == [2]byte(other
 // census is this dump's census.
 type census struct {
 	// marks has one for each inode in use, by rising number.
-	marks []mark
+	marks ufs.Column[mark]
 	// unsaved has the inodes whose present state is in no archive of the chain.
 	unsaved ufs.Bitmap
 	live    bool
@@ -76,16 +76,17 @@ func (p *Plan) WriteCensus(w io.Writer) error {
 		record = binary.LittleEndian.AppendUint32(record, field)
 	}
 	_, _ = out.Write(binary.LittleEndian.AppendUint64(record, uint64(p.volume.Super.LastWrite.Unix()))) // Flush has the error
-	marks, last := p.census.marks, ufs.Ino(0)
+	rank, last := 0, ufs.Ino(0)
 	for ino := range p.volume.InUse.All() {
 		step := uint64(ino-last) << 1
 		if p.census.unsaved.Has(ino) {
 			step |= 1
 		}
-		record = append(binary.AppendUvarint(record[:0], step), marks[0][:]...)
+		m := p.census.marks.At(rank)
+		record = append(binary.AppendUvarint(record[:0], step), m[:]...)
 		record = binary.AppendUvarint(record, uint64(p.tree.parent(ino)))
 		_, _ = out.Write(record)
-		marks, last = marks[1:], ino
+		rank, last = rank+1, ino
 	}
 	if err := out.Flush(); err != nil {
 		return err

@@ -55,7 +55,7 @@ func newSelection(super *ufs.Superblock, o Options) *selection {
 
 func (s *selection) visit(in *ufs.Inode) (wanted bool) {
 	m := markOf(&in.Attr)
-	s.census.marks = append(s.census.marks, m)
+	s.census.marks.Append(m)
 	changed := s.full || in.Mtime.Sec >= s.since || in.Ctime.Sec >= s.since
 	if s.base != nil {
 		changed = s.againstCensus(in, m, changed)

@@ -51,7 +51,7 @@ func (s state) encode() []byte {
 // survey is what the freshness rules need to know of the scan.
 type survey struct {
 	// digests has, by rank in InUse, the low half of each inode's digest.
-	digests []uint32
+	digests ufs.Column[uint32]
 	ranks   ufs.Ranks
 	// inodes is a fingerprint of all digests.
 	inodes uint64
@@ -68,7 +68,7 @@ type survey struct {
 }
 
 func (s *survey) see(in *ufs.Inode, digest uint64) {
-	s.digests = append(s.digests, uint32(digest))
+	s.digests.Append(uint32(digest))
 	s.inodes = mix(s.inodes^digest) + uint64(in.Ino)
 	s.anyLarge = s.anyLarge || in.Size >= largeFile
 
@@ -98,7 +98,7 @@ func (s *survey) witnesses() []witness {
 // scanned reports whether an inode had this digest in the scan.
 func (s *survey) scanned(ino ufs.Ino, digest uint64) bool {
 	rank, ok := s.ranks.Of(ino)
-	return ok && s.digests[rank] == uint32(digest)
+	return ok && s.digests.At(rank) == uint32(digest)
 }
 
 // mix spreads a number over all 64 bits.

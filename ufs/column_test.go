@@ -1,0 +1,16 @@
+package ufs
+
+import "testing"
+
+func TestColumnAcrossSteps(t *testing.T) {
+	var c Column[int]
+	const count = 2*columnStep + 1
+	for i := range count {
+		c.Append(-i)
+	}
+	for i := range count {
+		if got := c.At(i); got != -i {
+			t.Fatalf("value %d is %d", i, got)
+		}
+	}
+}
