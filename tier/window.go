@@ -13,8 +13,9 @@ const (
 	// narrowWindow is the batches in flight while none needs the device. Reusing
 	// so little memory keeps it in the CPU's cache, and touches no fresh pages.
 	narrowWindow = 6
-	// pieceCost is the bookkeeping of a piece, with a client's tag.
-	pieceCost = 512
+	// pieceCost is the bookkeeping of a piece, with a client's tag and what that
+	// points to, and the garbage that the collector allows for them.
+	pieceCost = 1536
 )
 
 // window is the memory of one stream: the batches between planner and reader.
