@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 
 	"github.com/pbnjay/memory"
 	"github.com/spf13/pflag"
@@ -76,9 +75,6 @@ func (f *cacheFlags) open(warn func(string)) (*tier.Cache, error) {
 	limitGarbage()
 	return tier.Open(o), nil
 }
-
-// limitGarbage keeps the process near -C.
-func limitGarbage() { debug.SetGCPercent(50) }
 
 func (f *cacheFlags) writeStats(stats any) error {
 	if f.stats == "" {
