@@ -14,10 +14,11 @@ func (v *Volume) Get(ctx context.Context, p Piece) ([]byte, error) {
 }
 
 // Prefetch starts bringing pieces into the RAM tier, in the order that suits the
-// disk, and does not wait for them. It takes on at most half of the RAM tier,
-// and ignores the rest.
+// disk, and does not wait for them. It takes on at most seven eighths of the
+// RAM tier, and ignores the rest.
 func (v *Volume) Prefetch(pieces []Piece) {
-	room := v.cache.ram.Unreserved()/2 - v.prefetching.Load()/2
+	underWay := v.prefetching.Load()
+	room := (v.cache.ram.Unreserved()+underWay)*7/8 - underWay
 	b := &batch{}
 	for i := range pieces {
 		p := &pieces[i]
@@ -38,6 +39,9 @@ func (v *Volume) Prefetch(pieces []Piece) {
 		v.launch(b)
 	}
 }
+
+// Spare returns the RAM that is left for pieces, by which to size a Prefetch.
+func (c *Cache) Spare() int64 { return c.ram.Unreserved() }
 
 // onHand reports whether the piece is in RAM or on its way there.
 func (v *Volume) onHand(p *Piece) bool {

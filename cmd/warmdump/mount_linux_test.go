@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,46 +19,28 @@ func whileMounted(t *testing.T, dir string, end os.Signal, use func(mnt string),
 	t.Helper()
 	testenv.FUSE(t)
 	mnt := filepath.Join(dir, "mnt")
-	if err := os.MkdirAll(mnt, 0o700); err != nil {
-		t.Fatal(err)
-	}
-	cmd := warmdump(t, dir, append(append([]string{"mount", "--stats", "stats"}, args...), "mnt")...)
-	pipe, err := cmd.StderrPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	stderr, said := bufio.NewReader(pipe), ""
+	noError(t, os.MkdirAll(mnt, 0o700))
+	fusermount := testenv.Tool(t, "fusermount3")
 	defer func() {
-		_ = cmd.Process.Signal(end)
-		rest, _ := io.ReadAll(stderr)
-		if err := cmd.Wait(); err != nil {
-			t.Errorf("%v: %s%s", err, said, rest)
-		}
-		if exec.Command(testenv.Tool(t, "fusermount3"), "-uz", mnt).Run() == nil {
+		if exec.Command(fusermount, "-uz", mnt).Run() == nil {
 			t.Error("it was still mounted")
 		}
 	}()
-	for !strings.Contains(said, "warmdump: serving ") {
-		line, err := stderr.ReadString('\n')
-		if said += line; err != nil {
-			t.Fatal("no mount")
-		}
-	}
+	cmd := warmdump(t, dir, append(append([]string{"mount", "--stats", "stats"}, args...), "mnt")...)
+	messages, err := cmd.StderrPipe()
+	noError(t, err)
+	w := watch(t, cmd, messages)
+	w.await("warmdump: serving ")
 	use(mnt)
+	noError(t, cmd.Process.Signal(end))
+	w.exit(0)
 }
 
 func readMountStats(t *testing.T, dir string) (stats mountStats) {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(dir, "stats"))
-	if err == nil {
-		err = json.Unmarshal(data, &stats)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	noError(t, err)
+	noError(t, json.Unmarshal(data, &stats))
 	return stats
 }
 
@@ -79,9 +59,7 @@ func TestMountAndDumpWarmEachOther(t *testing.T) {
 	}
 	mount := func(dir string) { whileMounted(t, dir, syscall.SIGTERM, readFiles, series.Image) }
 	dump := func(dir string) {
-		if output, err := warmdump(t, dir, "dump", "-0af", "archive", "--stats", "stats", series.Image).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, output)
-		}
+		succeed(t, warmdump(t, dir, "dump", "-0af", "archive", "--stats", "stats", series.Image))
 	}
 	for name, runs := range map[string][2]func(string){"mount, dump": {mount, dump}, "dump, mount": {dump, mount}} {
 		dir := t.TempDir()

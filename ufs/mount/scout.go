@@ -30,7 +30,7 @@ type scout struct {
 }
 
 func newScout(t *tree) *scout {
-	bands := int64(t.volume.Dirs.Count())/bandDirectories + 1
+	bands := t.volume.Dirs.Count()/bandDirectories + 1
 	return &scout{tree: t, bandInodes: t.volume.Super.Inodes()/bands + 1, due: make(chan int64, 16), misses: map[int64]int{}}
 }
 

@@ -63,7 +63,7 @@ func openTree(ctx context.Context, target *locate.Target, o Options) (t *tree, e
 		o.Cache.Reserve(-2 * t.directories.limit)
 		t.volume.Close()
 	}
-	t.scout, t.walk = newScout(t), newWalk(t, ram*3/4)
+	t.scout, t.walk = newScout(t), newWalk(t, o.Cache.Spare()*13/16)
 	return t, nil
 }
 

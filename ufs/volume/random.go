@@ -15,10 +15,11 @@ import (
 // The calls in this file are safe for concurrent use, and give ErrChanged once
 // the source has changed.
 
-// Inode returns an inode as the scan saw it.
+// Inode returns an inode as the scan saw it. One that is held in memory cannot
+// be mixed with anything newer, so it is refused only for a change already seen.
 func (v *Volume) Inode(ctx context.Context, ino ufs.Ino) (*ufs.Inode, error) {
-	if err := v.guard(); err != nil {
-		return nil, err
+	if v.guarded.Store(true); v.changed.Load() {
+		return nil, ErrChanged
 	}
 	if !v.InUse.Has(ino) {
 		return nil, fmt.Errorf("inode %d: %w", ino, v.WhyLost(ino))
@@ -147,29 +148,25 @@ func (v *Volume) Prefetch(ctx context.Context, ranges []Range) {
 	if v.guard() != nil {
 		return
 	}
-	var plain, mapped []Range
 	for _, r := range ranges {
 		_, maps, _ := v.Super.Direct(r.Inode, nil, nil)
 		maps = slices.DeleteFunc(maps, func(b ufs.Indirect) bool { return b.Logical >= r.To+ChunkSize })
-		switch {
-		case r.Inode.Flags&ufs.FlagSnapshot != 0:
-		case len(maps) > 0:
+		if len(maps) > 0 {
 			v.cutterFor(ctx, r.Inode).prefetchMaps(maps)
-			mapped = append(mapped, r)
-		default:
-			plain = append(plain, r)
 		}
 	}
-	// The files that need no map keep the disk busy while the maps arrive.
-	for _, ranges := range [][]Range{plain, mapped} {
-		var pieces []tier.Piece
-		for _, r := range ranges {
-			v.cutterFor(ctx, r.Inode).cut(r.From, min(r.To, r.Inode.Size), func(p tier.Piece, _ []Span, _ bool) bool {
-				p.Extents = slices.Clone(p.Extents)
-				pieces = append(pieces, p)
-				return true
-			})
+	// Nothing starts before the maps are here: they would queue behind it, and
+	// their files would then need a second sweep.
+	var pieces []tier.Piece
+	for _, r := range ranges {
+		if r.Inode.Flags&ufs.FlagSnapshot != 0 {
+			continue
 		}
-		v.cached.Prefetch(pieces)
+		v.cutterFor(ctx, r.Inode).cut(r.From, min(r.To, r.Inode.Size), func(p tier.Piece, _ []Span, _ bool) bool {
+			p.Extents = slices.Clone(p.Extents)
+			pieces = append(pieces, p)
+			return true
+		})
 	}
+	v.cached.Prefetch(pieces)
 }

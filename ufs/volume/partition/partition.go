@@ -139,7 +139,7 @@ func (d *disk) volumes() []Volume {
 	case len(named) == 0:
 		return []Volume{bare}
 	case len(named) == 1 && atStart == 0:
-		bare.aliases = append(named[0].aliases, named[0].ID)
+		bare.aliases = append([]string{named[0].ID}, named[0].aliases...)
 		return []Volume{bare}
 	case atStart >= 0 || bare.err != nil:
 		return named

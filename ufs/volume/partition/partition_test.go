@@ -304,7 +304,7 @@ func TestBareVolume(t *testing.T) {
 func TestContainers(t *testing.T) {
 	for want, pack := range map[string]string{
 		"qcow2": "qemu-img convert -O qcow2 plain packed", "VMDK": "qemu-img convert -O vmdk plain packed",
-		"VHD ": "qemu-img convert -O vpc plain packed", "VHDX": "qemu-img convert -O vhdx plain packed",
+		"a VHD image": "qemu-img convert -O vpc plain packed", "VHDX": "qemu-img convert -O vhdx plain packed",
 		"VDI":  "qemu-img convert -O vdi plain packed",
 		"gzip": "gzip <plain >packed", "zstd": "zstd <plain >packed",
 	} {
