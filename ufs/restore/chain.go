@@ -98,11 +98,12 @@ func groupVolumes(volumes []*tape.Volume) (all []*archive, _ error) {
 		i := slices.IndexFunc(all, func(a *archive) bool {
 			return a.Info == v.Info && a.volumes[len(a.volumes)-1].Volume < v.Volume
 		})
-		if i >= 0 {
+		switch {
+		case i >= 0:
 			all[i].volumes = append(all[i].volumes, v)
-		} else if slices.ContainsFunc(all, func(a *archive) bool { return a.Info == v.Info }) {
+		case slices.ContainsFunc(all, func(a *archive) bool { return a.Info == v.Info }):
 			return nil, fmt.Errorf("%s: volume %d is given twice", v.Name, v.Volume)
-		} else {
+		default:
 			return nil, fmt.Errorf("%s: is volume %d of a dump whose volume 1 is not given", v.Name, v.Volume)
 		}
 	}

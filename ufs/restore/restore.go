@@ -117,7 +117,7 @@ func isFresh(root *os.Root) bool {
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(3)
-	return (err == nil || err == io.EOF) &&
+	return (err == nil || errors.Is(err, io.EOF)) &&
 		!slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" && name != ".snap" })
 }
 

@@ -146,11 +146,12 @@ func (r *Reader) endFile(slots int64) {
 	f := &r.file
 	f.open = false
 	var err error
-	if r.first.linux {
+	switch {
+	case r.first.linux:
 		f.Attributes, err = r.readLinuxAttributes(f.Ino)
-	} else if len(f.area) < int(f.ExtSize) {
+	case len(f.area) < int(f.ExtSize):
 		err = errors.New("the archive lacks part of them")
-	} else if len(f.area) > 0 {
+	case len(f.area) > 0:
 		f.Attributes, err = Attributes(ufs.ExtAttrs(r.first.Order, f.area))
 	}
 	if slots < f.dataSlots {

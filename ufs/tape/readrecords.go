@@ -2,6 +2,7 @@ package tape
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -134,7 +135,7 @@ func (s *recordStream) finishVolume() {
 	for s.volume.compressed && s.buffer != nil && s.buffer.err == nil {
 		s.nextBuffer()
 	}
-	if b := s.buffer; b != nil && b.err != nil && b.err != io.EOF && (s.volume.compressed || s.at == len(b.data)) {
+	if b := s.buffer; b != nil && b.err != nil && !errors.Is(b.err, io.EOF) && (s.volume.compressed || s.at == len(b.data)) {
 		s.faultf("after record %d: %w", s.number, withoutPath(b.err))
 	}
 	s.closeVolume()
