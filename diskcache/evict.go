@@ -46,13 +46,16 @@ func (s *session) findRoom(e Entry) error {
 			s.barrenUntil = time.Now().Add(gateShutFor)
 		}
 	}
+	if errors.Is(err, errDiskFull) { // even if lesser records make way
+		s.volume.warn(s.dir.describe(err).Error() + "; keeping less in it")
+	}
 	for lesser := Large; lesser > e.Class; lesser-- {
 		after(func(u usage, e Entry) error { return s.displace(u, e, lesser) })
 	}
 	if failed != nil {
 		return failed
 	}
-	if errors.Is(err, errDiskFull) || errors.Is(err, errBusy) {
+	if errors.Is(err, errBusy) {
 		s.volume.warn(s.dir.describe(err).Error() + "; adding no more to it for now")
 	}
 	if short(err) || errors.Is(err, errBusy) {

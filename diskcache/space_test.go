@@ -191,8 +191,9 @@ func TestIndexOfTinyRecordsStaysInTheBudgetAndShrinks(t *testing.T) {
 // live changes one object in twenty, and replaces half of those by new ones.
 func live(r *rand.Rand, pieces []piece) {
 	next := pieces[len(pieces)-1].key.Object + 1
-	for start, end := 0, 0; start < len(pieces); start = end {
-		for end = start; end < len(pieces) && pieces[end].key.Object == pieces[start].key.Object; {
+	for end := 0; end < len(pieces); {
+		start := end
+		for end < len(pieces) && pieces[end].key.Object == pieces[start].key.Object {
 			end++
 		}
 		fate := r.IntN(40)

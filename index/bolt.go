@@ -35,7 +35,10 @@ func (t tree) seek(key Key) (bound Key, value []byte, err error) {
 	if bound = decodeKey(found); value == nil || bound.Compare(key) < 0 {
 		return Key{}, nil, ErrDamaged
 	}
-	return bound, value, t.vetter.around(found)
+	if t.bucket.Writable() { // it may lie in the next page, which has another neighbour
+		err = t.vetter.around(found)
+	}
+	return bound, value, err
 }
 
 // attempt opens bbolt for one transaction. After an error fn may still be

@@ -117,7 +117,8 @@ func (x *Index) load(w *window, from Key) error {
 			if w.through = bound; value == nil {
 				break
 			}
-			start, ok := len(w.entries), false
+			var ok bool
+			start := len(w.entries)
 			w.entries, ok = decodeValue(w.entries, bound, value)
 			if !ok || start > 0 && w.entries[start].Compare(w.entries[start-1].Key) <= 0 {
 				w.entries, w.damaged = w.entries[:start], append(w.damaged, bound)
