@@ -107,7 +107,7 @@ func (t *trial) scatter(dir string) error {
 		}
 		i := next % len(active)
 		_, err := io.CopyN(active[i].to, active[i].from, turn)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			err = finish(active[i])
 			active = slices.Delete(active, i, i+1)
 		}

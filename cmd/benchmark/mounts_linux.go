@@ -109,13 +109,16 @@ func (t *trial) timeMount(m mounter, image, model string, read func(limit time.D
 			})
 		}
 	}
-	restart, cache := unmount, func() (string, error) { return t.path("cache"), nil }
+	restart := unmount
 	if m.forgetful {
-		restart, cache = func() error { return pagecache.Drop(t.path("mnt", "disk")) }, t.unlinkedCache
+		restart = func() error { return pagecache.Drop(t.path("mnt", "disk")) }
 	}
 	withCache := func(move func(string) error) func() error {
 		return func() error {
-			path, err := cache()
+			if !m.forgetful {
+				return move(t.path("cache"))
+			}
+			path, err := t.unlinkedCache()
 			if err != nil {
 				return err
 			}

@@ -34,6 +34,8 @@ type disk struct {
 	reads, bytes   atomic.Int64
 }
 
+var _ fs.NodeOpener = (*disk)(nil)
+
 func (d *disk) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	var st syscall.Stat_t
 	if err := syscall.Fstat(int(d.image.Fd()), &st); err != nil {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -78,9 +77,7 @@ func (f *benchFlags) run(cmd *cobra.Command) error {
 		return errors.Join(err, f.cache.writeStats(map[string]string{"error": err.Error()}))
 	}
 	if f.asJSON {
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(report)
+		err = printJSON(cmd.OutOrStdout(), report)
 	} else {
 		err = printBench(cmd.OutOrStdout(), report)
 	}
