@@ -96,6 +96,15 @@ func TestWalksAreForeseen(t *testing.T) {
 	}
 }
 
+func TestHardLinkDoesNotMoveThePlan(t *testing.T) {
+	w := forestTree(t).walk
+	w.planned = map[ufs.Ino]step{9: {end: 1 << 20, cost: leastCost}}
+	link := nodeOf(&ufs.Inode{Attr: ufs.Attr{Ino: 9, Mode: ufs.TypeFile, Links: 2}}, 5)
+	if w.follow(t.Context(), visit{file: link.ino(), dir: link.parent()}); w.reached != 0 {
+		t.Errorf("the walk jumped to %d", w.reached)
+	}
+}
+
 func TestPlanStaysWithinWhatWasListed(t *testing.T) {
 	w := walker{t: t, tree: forestTree(t), asked: map[ufs.Ino]bool{}, noLists: true}
 	if w.walk(ufs.RootIno); len(w.asked) > 0 {

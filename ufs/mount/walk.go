@@ -91,6 +91,9 @@ func (w *walk) run(ctx context.Context) {
 }
 
 func (w *walk) follow(ctx context.Context, v visit) {
+	if v.dir == 0 {
+		return // a file with several names says nothing of where the program is
+	}
 	if s, ok := w.planned[v.file]; ok {
 		delete(w.planned, v.file)
 		passedOver := max(0, s.end-s.cost-w.reached)
