@@ -16,16 +16,22 @@ const (
 	leastCluster = 4
 	// blocksPerUse is how many blocks are read for each that has been used nearby.
 	blocksPerUse = 16
+	// Guessing pays once leastRight guessed blocks were used, and one in
+	// guessesPerRight. Both counts halve at guessMemory.
+	leastRight, guessesPerRight, guessMemory = 16, 6, 1024
 )
 
 // clusters decides how much to read around a block. A seek costs as much as a
 // MiB or more of reading, so each block in use buys about that much of its
 // surroundings. Scattered reads stay small, and a busy region is read whole.
+// While guessing pays everywhere, as in a backup, so is every region.
 type clusters struct {
 	most int // blocks
 
 	mu      sync.Mutex
 	regions recent[int64, region]
+
+	guesses, right int
 }
 
 // region has a bit for each block.
@@ -37,17 +43,24 @@ func (c *clusters) note(number int64) (around []int64) {
 	defer c.mu.Unlock()
 	key, at := number/regionBlocks, int(number%regionBlocks)
 	r, _, _ := c.regions.get(key)
+	if (r.fetched&^r.used)&(1<<at) != 0 {
+		c.right++
+	}
 	r.used |= 1 << at
+	pays := c.right >= leastRight && c.right*guessesPerRight >= c.guesses
 	var wanted uint64
 	if r.fetched&(1<<at) == 0 {
 		for size := leastCluster; size <= c.most; size *= 2 {
 			cluster := (uint64(1)<<size - 1) << (at / size * size)
-			if size == leastCluster || (bits.OnesCount64(r.used&cluster)-1)*blocksPerUse >= size {
+			if pays || size == leastCluster || (bits.OnesCount64(r.used&cluster)-1)*blocksPerUse >= size {
 				wanted = cluster &^ r.fetched
 			}
 		}
 	}
 	r.fetched |= wanted
+	if c.guesses += bits.OnesCount64(wanted &^ r.used); c.guesses >= guessMemory {
+		c.guesses, c.right = c.guesses/2, c.right/2
+	}
 	c.regions.put(key, r, int64(bits.OnesCount64(wanted))*block)
 	for ; wanted != 0; wanted &= wanted - 1 {
 		around = append(around, key*regionBlocks+int64(bits.TrailingZeros64(wanted)))

@@ -164,7 +164,7 @@ func TestSequencesGrow(t *testing.T) {
 
 func TestClustersAdapt(t *testing.T) {
 	c := clusters{most: regionBlocks, regions: recent[int64, region]{limit: 1 << 30}}
-	for region := range int64(100) {
+	for region := range int64(20) {
 		if around := c.note(region*regionBlocks + 5); len(around) != leastCluster || !slices.Contains(around, region*regionBlocks+5) {
 			t.Fatalf("a lone read brought %v", around)
 		}
@@ -176,5 +176,15 @@ func TestClustersAdapt(t *testing.T) {
 	}
 	if reads > regionBlocks/6 || blocks != regionBlocks {
 		t.Errorf("a busy region took %d reads of %d blocks", reads, blocks)
+	}
+
+	if around := c.note(2000 * regionBlocks); len(around) != regionBlocks {
+		t.Errorf("while guessing pays, a read brought %d blocks", len(around))
+	}
+	for region := range int64(10) {
+		blocks = len(c.note((3000 + region) * regionBlocks))
+	}
+	if blocks != leastCluster {
+		t.Errorf("after it ceased to pay, a read brought %d blocks", blocks)
 	}
 }
