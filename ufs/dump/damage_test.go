@@ -176,7 +176,7 @@ func TestFilesThatAllShareBlocksAreRefused(t *testing.T) {
 func TestALostRootIsRefused(t *testing.T) {
 	s := newSite(t, mkfs.Options{})
 	s.evening()
-	s.put(s.Node.InodeOffset(), 0)
+	s.put(s.InodeOffset(), 0)
 	if err := s.Try(s.Path, 0).Err; err == nil || !strings.Contains(err.Error(), s.Path+": the root directory is lost") {
 		t.Errorf("got %v", err)
 	}

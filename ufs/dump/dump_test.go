@@ -204,9 +204,10 @@ func TestWhiteoutsAreEntriesWithoutAnInode(t *testing.T) {
 	s := newSite(t, mkfs.Options{})
 	s.Whiteout("etc/hidden")
 	s.night(0).Quiet()
-	files := s.Dump(s.Path, 0).Quiet().Files()
+	files := s.Dump(s.Path, 0).Quiet().Files() // the cached directory must tally too
 	var found bool
-	for e := range s.Super.DirFormat().Entries(files[s.At("etc").Ino].Data) {
+	for e, err := range s.Super.DirFormat().Entries(files[s.At("etc").Ino].Data) {
+		must(t, err)
 		found = found || string(e.Name) == "hidden" && e.Ino == ufs.WhiteoutIno
 	}
 	if _, dumped := files[ufs.WhiteoutIno]; dumped || !found {
@@ -241,7 +242,7 @@ func TestADeviceWithLargeSectors(t *testing.T) {
 	must(t, err)
 	s.Refresh = true
 	device := dumptest.Device(t, s.Path)
-	s.Dump(device, 0).Hits(0, 0)
+	s.Dump(device, 0).Cold()
 	s.Refresh = false
 	fromDevice, err := os.ReadFile(s.Dump(device, 0).Quiet().Warm(100_001).Archive)
 	must(t, err)

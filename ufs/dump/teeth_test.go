@@ -20,8 +20,9 @@ const (
 )
 
 // safeguards says how to switch each one off, and which package's test must then fail.
+// A newline parts the patches of one that needs two.
 var safeguards = []struct{ name, file, code, without, test string }{
-	{"rule 1", freshGo, "Version: v.fresh.session, Trust: tier.RAMOnly,", "", "volume Rule1"},
+	{"rule 1", freshGo, "Version: v.fresh.session, Trust: tier.RAMOnly,\ndisk.SetAlive(", "\n_ = (", "volume Rule1"},
 	{"rule 2", freshGo, "v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt,", "fresh.now.Salt,", "volume Rule2"},
 	{"rule 3, one tick", freshGo, "if v.unsettled(&f.Inode) {", "if false {", "volume Rule3AFileWrittenTwice"},
 	{"rule 3, late data", freshGo, " - int64(SettleTime/time.Second)", "", "volume Rule3DataThatLands"},
@@ -35,7 +36,7 @@ var safeguards = []struct{ name, file, code, without, test string }{
 	{"rule 4, unclean", freshGo, "if !f.live && (", "if (", "volume Rule4AnUncleanDevice"},
 	{"rule 4, by flag", freshGo, "v.Super.Volatile(&f.Inode) || ", "", "volume Rule4Journals"},
 	{"rule 4, by name", freshGo, "v.fresh.volatile = found", "_ = found", "volume Rule4Journals"},
-	{"rule 5, evidence", freshGo, "!untouched && !v.survey.survived", "!untouched && false", "volume Rule5AnImageRebuiltByMakefs"},
+	{"rule 5, evidence", freshGo, "!untouched && !v.survey.survived", "!untouched && false", "volume Rule5AnImageRebuilt"},
 	{"rule 5, fs_id", freshGo, "now.ID != last.ID", "false", "volume Rule5AnotherVolume"},
 	{"rule 5, clones", freshGo, "|| unwitnessed", "|| unwitnessed && false", "volume Rule5TwoClones"},
 	{"rule 6, last write", freshGo, "now.LastWrite < last.LastWrite || ", "", "volume Rule6ARollback"},
@@ -46,7 +47,7 @@ var safeguards = []struct{ name, file, code, without, test string }{
 	{"rule 6, a new mount", freshGo, "p.Version ^= fresh.now.DirSalt", "", "volume Rule6ALiveVolume"},
 	{"rule 6, link counts", freshGo, "links == v.tally.want", "true", "volume Rule6DirectoriesThatFsck"},
 	{"rule 6, on devices", freshGo, "v.fresh.dirsRefuted.Store(true)", "", "volume Rule6DirectoriesThatFsck"},
-	{"rule 6, the root", freshGo, " || f.Ino == ufs.RootIno", "", "volume Rule6TheRoot"},
+	{"rule 6, the root", freshGo, "!fresh.dirsTallied.Load() || f.Ino == ufs.RootIno", "false", "volume Rule6TheRoot"},
 	{"rule 7, spilling", "tier/spill.go", " && l.err == nil", "", "volume Rule7"},
 	{"rule 7, gaps", "tier/elevator.go", "e.salvage(r)", "r.fail(span, err)", "volume Rule7"},
 	{"rule 8", freshGo, "!v.target.Holds(dir)", "true", "volume Rule8"},
@@ -80,14 +81,18 @@ func TestTeeth(t *testing.T) {
 			path := filepath.Join(testenv.Checkout(), s.file)
 			source, err := os.ReadFile(path)
 			must(t, err)
-			if n := strings.Count(string(source), s.code); n != 1 {
-				t.Fatalf("%s has %q %d times", s.file, s.code, n)
+			text, without := string(source), strings.Split(s.without, "\n")
+			for i, code := range strings.Split(s.code, "\n") {
+				if n := strings.Count(text, code); n != 1 {
+					t.Fatalf("%s has %q %d times", s.file, code, n)
+				}
+				text = strings.Replace(text, code, without[i], 1)
 			}
 			patched, overlay := filepath.Join(t.TempDir(), "patched.go"), filepath.Join(t.TempDir(), "overlay.json")
 			replace, err := json.Marshal(map[string]any{"Replace": map[string]string{path: patched}})
 			must(t, err)
 			must(t, os.WriteFile(overlay, replace, 0o600))
-			must(t, os.WriteFile(patched, []byte(strings.Replace(string(source), s.code, s.without, 1)), 0o600))
+			must(t, os.WriteFile(patched, []byte(text), 0o600))
 
 			pkg, test, _ := strings.Cut(s.test, " ")
 			args := []string{"test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-v", "-run", test, "warmdump/ufs/" + pkg}

@@ -153,9 +153,8 @@ func (v *Volume) findVolatileFiles(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for e := range v.Super.DirFormat().Entries(dir.Data) {
-			switch string(e.Name) {
-			case ".sujournal", "quota.user", "quota.group":
+		for e, err := range v.Super.DirFormat().Entries(dir.Data) {
+			if err == nil && slices.Contains([]string{".sujournal", "quota.user", "quota.group"}, string(e.Name)) {
 				found = append(found, e.Ino)
 			}
 		}

@@ -76,7 +76,8 @@ func onImageAndDevice(t *testing.T, test func(t *testing.T, v *mkfs.FS, h *dumpt
 func TestRule1InodesComeFromTheSource(t *testing.T) {
 	onImageAndDevice(t, func(t *testing.T, v *mkfs.FS, h *dumptest.Host, source string) {
 		v.LastWrite = v.Now // the superblock stays as it is
-		h.Dump(source, 0).Hits(0, 0)
+		h.Dump(source, 0).Cold()
+		h.Dump(source, 0).Quiet().Warm(bystanders)
 		v.At("dir/a").Edit(func(a *ufs.Attr) { a.UID = 7 })
 		v.Sync()
 		h.Dump(source, 0).Warm(bystanders)
@@ -138,7 +139,7 @@ func TestRule3DataThatLandsAfterItsInode(t *testing.T) {
 
 func TestRule3AVolumeClockThatRunsAhead(t *testing.T) {
 	v, h := ordinary(t, mkfs.Options{})
-	v.Now = time.Now()
+	v.Now = time.Now().Add(-5 * time.Second) // so that the dump date does not follow the clock
 	late := v.WriteFile("late", make([]byte, small))
 	v.Advance(24 * time.Hour)
 	v.Sync()
@@ -259,7 +260,7 @@ func TestRule5AnImageRebuiltWithTheSameInodes(t *testing.T) {
 	h.Dump(v.Path, 0).Quiet().Warm(bystanders)
 	v.At("dir/a").Overwrite(noise(3, small), 0)
 	v.Sync()
-	h.Dump(v.Path, 0).Says("nothing shows that this is the same volume").Hits(0, 0)
+	h.Dump(v.Path, 0).Says("nothing shows that this is the same volume").Cold()
 }
 
 func TestRule5AnImageRebuiltByMakefs(t *testing.T) {
@@ -272,7 +273,7 @@ func TestRule5AnImageRebuiltByMakefs(t *testing.T) {
 			t.Fatalf("makefs: %v\n%s", err, out)
 		}
 		inodes[i] = ufstest.OpenImage(t, image).Lookup("file").Raw
-		h.Dump(image, 0).Hits(0, 0)
+		h.Dump(image, 0).Cold()
 		h.Dump(image, 0).Warm(small)
 	}
 	if !bytes.Equal(inodes[0], inodes[1]) {
@@ -286,7 +287,7 @@ func TestRule5AnotherVolumeUnderTheName(t *testing.T) {
 	second.At("dir/a").Overwrite(noise(3, small), 0)
 	second.Sync()
 	h.Dump(first.Path, 0)
-	h.Dump(second.Path, 0).Says("the name now belongs to another volume").Hits(0, 0)
+	h.Dump(second.Path, 0).Says("the name now belongs to another volume").Cold()
 }
 
 func clone(t *testing.T, v *mkfs.FS, o mkfs.Options) *mkfs.FS {
@@ -339,7 +340,7 @@ func TestRule6ARollback(t *testing.T) {
 			settle(v)
 			settle(old)
 			h.Dump(v.Path, 0)
-			h.Dump(old.Path, 0).Says("rolled back").Hits(0, 0)
+			h.Dump(old.Path, 0).Says("rolled back").Cold()
 			h.Dump(old.Path, 0).Quiet().Warm(bystanders)
 		})
 	}
@@ -357,7 +358,7 @@ func TestRule6SignsOfACrash(t *testing.T) {
 				*flag(v) = set
 				v.At("dir/a").Overwrite(noise(byte(3+i), small), 0)
 				settle(v)
-				h.Dump(v.Path, 0).Says(says).Hits(0, 0)
+				h.Dump(v.Path, 0).Says(says).Cold()
 			}
 		})
 	}
@@ -451,7 +452,7 @@ func TestRefreshCuresWhatLeavesNoTrace(t *testing.T) {
 	swapNames(v)
 	settle(v)
 	h.Refresh = true
-	h.Dump(v.Path, 0).Says("a refresh was asked for").Hits(0, 0)
+	h.Dump(v.Path, 0).Says("a refresh was asked for").Cold()
 	h.Refresh = false
 	h.Dump(v.Path, 0).Quiet().Warm(bystanders + 2*small)
 }

@@ -25,8 +25,11 @@ func serve(t *testing.T, slowdisk, image string, bad ufs.Extent) string {
 	server := exec.Command(slowdisk, "-profile", "none", "-bad", fmt.Sprintf("%d:%d", bad.Offset, bad.Length), image, dir)
 	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	must(t, server.Start())
-	ended := make(chan error, 1)
-	go func() { ended <- server.Wait() }()
+	ended := make(chan struct{}, 1)
+	go func() {
+		_ = server.Wait() // a signal may end it
+		ended <- struct{}{}
+	}()
 	t.Cleanup(func() {
 		for range 1200 { // it stays for as long as the mount is busy
 			_ = server.Process.Signal(syscall.SIGTERM)

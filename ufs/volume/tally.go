@@ -23,8 +23,10 @@ func (t *tally) expect(s *ufs.Superblock, in *ufs.Inode) {
 
 // sum returns a directory's share of want. A damaged entry spoils it.
 func (t *tally) sum(s *ufs.Superblock, data []byte) (sum uint64) {
-	for e := range s.DirFormat().Entries(data) {
-		if e.Ino != ufs.WhiteoutIno && !t.exempt[e.Ino] {
+	for e, err := range s.DirFormat().Entries(data) {
+		if err != nil {
+			sum++
+		} else if e.Ino != ufs.WhiteoutIno && !t.exempt[e.Ino] {
 			sum += weight(s, e.Ino, e.Type)
 		}
 	}

@@ -207,6 +207,13 @@ func (r *Run) Warm(least int64) *Run {
 	return r.Hits(least, 1<<40)
 }
 
+// Cold requires that the disk tier served no more than a few small directories,
+// which a run may have stored itself.
+func (r *Run) Cold() *Run {
+	r.t.Helper()
+	return r.Hits(0, 4096)
+}
+
 // Loses requires a finished archive in which so many files are not whole.
 func (r *Run) Loses(files int) *Run {
 	r.t.Helper()

@@ -54,7 +54,7 @@ func (h *Host) Salvages(want ufstest.Manifest, except ...string) (log string, pr
 	}
 	// Only root can make devices, and nobody restores sockets.
 	leftOut := func(r ufstest.Row) bool {
-		return r.Type == "s" || os.Geteuid() != 0 && strings.Contains("cb", r.Type) ||
+		return r.Type == "s" || os.Geteuid() != 0 && (r.Type == "c" || r.Type == "b") ||
 			slices.ContainsFunc(except, func(path string) bool { return strings.HasPrefix(r.Path+"/", path+"/") })
 	}
 	want, got := want.Without(leftOut), ufstest.ReadTree(h.t, dir).Without(leftOut)
