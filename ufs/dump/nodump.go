@@ -54,8 +54,8 @@ type home struct{ dir, parent ufs.Ino }
 
 // homeless returns the base's directories that are hidden now, and whose old
 // parents are not kept as they were: moved under a nodump directory, or deleted
-// and their numbers reused there. The stock restore aborts at a directory that
-// is still in use and has lost its name.
+// and their numbers reused there. The BSDs' restore takes whatever is still in
+// use and has lost its name for a file, and cannot remove a directory that way.
 func homeless(homes []home, hidden, kept ufs.Bitmap) ufs.Bitmap {
 	found := make(ufs.Bitmap, len(hidden))
 	children := map[ufs.Ino][]ufs.Ino{}

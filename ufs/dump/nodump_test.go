@@ -73,7 +73,12 @@ func TestADirectoryMovedUnderNoDumpAndBack(t *testing.T) {
 	s := withNoDump(t)
 	then := s.tree()
 	s.Rename("home/ann", "tmp/ann")
-	s.night(1)
+	inUse := s.night(1).Reader().InUse
+	for path, want := range map[string]bool{"tmp": true, "tmp/sub": true, "tmp/ann": false, "tmp/ann/old": false} {
+		if inUse.Has(s.At(path).Ino) != want {
+			t.Errorf("%s is in the map of inodes in use: %v", path, !want)
+		}
+	}
 	s.bothRestore(keeping(s.tree(), then, "tmp"))
 	s.night(2)
 	s.Rename("tmp/ann", "etc/ann")
@@ -89,7 +94,9 @@ func TestADirectorysNumberReusedUnderNoDump(t *testing.T) {
 	if s.WriteFile("tmp/new", nil).Ino != old {
 		t.Fatal("the inode was not reused")
 	}
-	s.night(1)
+	if s.night(1).Reader().InUse.Has(old) {
+		t.Error("the deleted directory is still in use")
+	}
 	s.bothRestore(keeping(s.tree(), then, "tmp"))
 }
 

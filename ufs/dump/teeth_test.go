@@ -23,7 +23,7 @@ const (
 // A newline parts the patches of one that needs two.
 var safeguards = []struct{ name, file, code, without, test string }{
 	{"rule 1", freshGo, "Version: v.fresh.session, Trust: tier.RAMOnly,\ndisk.SetAlive(", "\n_ = (", "volume Rule1"},
-	{"rule 2", freshGo, "v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt,", "fresh.now.Salt,", "volume Rule2"},
+	{"rule 2", freshGo, "v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt,\ndisk.SetAlive(", "fresh.now.Salt,\n_ = (", "volume Rule2"},
 	{"rule 3, one tick", freshGo, "if v.unsettled(&f.Inode) {", "if false {", "volume Rule3AFileWrittenTwice"},
 	{"rule 3, late data", freshGo, " - int64(SettleTime/time.Second)", "", "volume Rule3DataThatLands"},
 	{"rule 3, our clock", freshGo, "min(f.now.LastWrite, time.Now().Unix())", "f.now.LastWrite", "volume Rule3AVolumeClock"},
@@ -61,10 +61,11 @@ var safeguards = []struct{ name, file, code, without, test string }{
 	{"census, unsaved", selectGo, "return s.base.unsaved", "return false", "dump WhatLeavesANoDump"},
 	{"census, reused numbers", selectGo, "s.reborn.Set(in.Ino)", "", "dump ANoDumpFileOnAReused"},
 	{"census, moved directories", "ufs/dump/write.go", "v.InUse.Without(a.disowned)", "slices.Clone(v.InUse)", "dump ADirectoryMovedUnder"},
+	{"census, moved back", "ufs/dump/nodump.go", "s.census.unsaved.Add(deleted)", "_ = deleted", "dump ADirectoryMovedUnder"},
 	{"hidden inodes", "ufs/dump/choose.go", "return errScanAgain", "", "dump DamageIsNamed"},
 	{"unreadable headers", scanGo, "v.Doubtful.Set(ino)", "", "volume Rule7"},
 
-	{"property: rule 2", freshGo, "v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt,", "fresh.now.Salt,", property},
+	{"property: rule 2", freshGo, "v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt,\ndisk.SetAlive(", "fresh.now.Salt,\n_ = (", property},
 	{"property: rule 3", freshGo, "if v.unsettled(&f.Inode) {", "if false {", property},
 	{"property: rule 4", freshGo, "if v.options.Full { // rule 4", "if false {", property},
 	{"property: census", selectGo, "if s.base != nil {", "if false {", property},
@@ -96,11 +97,14 @@ func TestTeeth(t *testing.T) {
 
 			pkg, test, _ := strings.Cut(s.test, " ")
 			args := []string{"test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-v", "-run", test, "warmdump/ufs/" + pkg}
+			failed := "--- FAIL"
 			if s.test == property {
-				args = append(args, "-rapid.shrinktime=1ms")
+				args, failed = append(args, "-rapid.shrinktime=1ms"), "[rapid] failed after"
 			}
 			switch out, _ := exec.Command(testenv.Tool(t, "go"), args...).CombinedOutput(); {
-			case strings.Contains(string(out), "--- FAIL"):
+			case strings.Contains(string(out), failed):
+				_, rest, _ := strings.Cut(string(out), failed)
+				t.Logf("%s%.100s", failed, strings.Split(rest, "\n")[0])
 			case strings.Contains(string(out), "--- SKIP"):
 				t.Skipf("the test cannot run here:\n%s", out)
 			default:

@@ -77,15 +77,21 @@ type File struct {
 	Data []byte
 }
 
-// Files reads the run's archive.
-func (r *Run) Files() map[ufs.Ino]File {
+// Reader opens the run's archive until the test ends.
+func (r *Run) Reader() *tape.Reader {
 	r.t.Helper()
 	v, err := tape.OpenVolume(r.Archive)
 	check(r.t, err)
-	defer v.Close()
+	r.t.Cleanup(v.Close)
 	reader := tape.NewReader(r.t.Context(), []*tape.Volume{v}, func(err error) { r.t.Error(err) })
-	defer reader.Close()
-	files := map[ufs.Ino]File{}
+	r.t.Cleanup(reader.Close)
+	return reader
+}
+
+// Files reads the run's archive.
+func (r *Run) Files() map[ufs.Ino]File {
+	r.t.Helper()
+	reader, files := r.Reader(), map[ufs.Ino]File{}
 	for f := reader.Next(); f != nil; f = reader.Next() {
 		file := File{File: f}
 		for _, data := range reader.Data() {
