@@ -2,12 +2,15 @@ package stress
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"warmdump/diskcache"
 	"warmdump/ufs/ufstest/mkfs"
@@ -44,9 +47,11 @@ func (d *dumping) finishMeasured(v subject) (o outcome, peak int64) {
 	}
 }
 
-func checkMemory(t *testing.T, what string, peak, ramMiB, inodes int64) {
+// allowance is the promised bound on memory, for a volume without a huge directory.
+func allowance(ramMiB, inodes int64) int64 { return (ramMiB+64)*mib + 32*inodes }
+
+func checkMemory(t *testing.T, what string, peak, limit int64) {
 	t.Helper()
-	limit := (ramMiB+64)*mib + 32*inodes
 	t.Logf("%s: peak %d MiB of %d allowed", what, peak/mib, limit/mib)
 	if peak == 0 || peak > limit {
 		t.Errorf("%s: the peak memory is out of bounds", what)
@@ -61,11 +66,12 @@ func TestManyInodes(t *testing.T) {
 			fs := crowdedVolume(t, files)
 			sites := map[int64]*site{16: newSite(t), 256: newSite(t)}
 			measure := func(name string, v subject, ramMiB int64, flags ...string) outcome {
+				forget(t, v.image)
 				d := sites[ramMiB].startDump(v.image, append(flags, "-C", fmt.Sprint(ramMiB))...)
 				o, peak := d.finishMeasured(v)
 				name = fmt.Sprintf("-C %d, %s", ramMiB, name)
 				cpu[name] = append(cpu[name], o.cpu)
-				checkMemory(t, fmt.Sprintf("%s, %.1f s of CPU", name, o.cpu.Seconds()), peak, ramMiB, int64(files))
+				checkMemory(t, fmt.Sprintf("%s, %.1f s of CPU", name, o.cpu.Seconds()), peak, allowance(ramMiB, int64(files)))
 				return o
 			}
 			full := sites[256].subject(fs.Path)
@@ -122,21 +128,33 @@ func TestMillionObjectsOpenQuickly(t *testing.T) {
 	open("after a whole dump")
 }
 
+// forget takes an image out of the page cache. Only then does a dump read far ahead.
+func forget(t *testing.T, image string) {
+	file, err := os.Open(image)
+	must(t, err)
+	defer file.Close()
+	must(t, errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)))
+}
+
 func TestStalledOutputHoldsMemoryFlat(t *testing.T) {
 	longOnly(t)
 	s := newSite(t)
-	image, _ := agedVolume(t, 1)
-	v := s.subject(image)
-	for _, ramMiB := range []int64{16, 256} {
-		for _, flags := range [][]string{{"--refresh"}, nil} {
-			d := s.startDump(image, append(flags, "-C", fmt.Sprint(ramMiB))...)
+	aged, _ := agedVolume(t, 1)
+	for _, c := range []struct {
+		name, image string
+		inodes      int64
+	}{{"aged", aged, 0}, {"tiny files", crowdedVolume(t, 600_000).Path, 600_000}} {
+		v := s.subject(c.image)
+		for _, ramMiB := range []int64{16, 256} {
+			forget(t, v.image)
+			d := s.startDump(v.image, "--refresh", "-C", fmt.Sprint(ramMiB))
 			d.advance(v.want.size / 10)
-			time.Sleep(5 * time.Second) // the read-ahead fills
+			time.Sleep(10 * time.Second) // the read-ahead fills
 			before := d.peakMemory()
 			time.Sleep(10 * time.Second)
 			grown := d.peakMemory() - before
 			_, peak := d.finishMeasured(v)
-			checkMemory(t, fmt.Sprintf("-C %d %v, grew by %d KiB in the stall", ramMiB, flags, grown>>10), peak, ramMiB, 0)
+			checkMemory(t, fmt.Sprintf("%s, -C %d, grew by %d KiB in the stall", c.name, ramMiB, grown>>10), peak, allowance(ramMiB, c.inodes))
 			if grown > 2*mib {
 				t.Error("memory grew during the stall")
 			}
@@ -145,13 +163,13 @@ func TestStalledOutputHoldsMemoryFlat(t *testing.T) {
 }
 
 // roundTrip dumps cold and warm, verifies the archive against the volume, and restores it.
-func (s *site) roundTrip(fs *mkfs.FS, inodes int64) (restored string) {
+func (s *site) roundTrip(fs *mkfs.FS, memory int64) (restored string) {
 	s.t.Helper()
 	v := s.subject(fs.Path)
 	for _, name := range []string{"cold", "warm"} {
 		o, peak := s.startDump(v.image, "-C", "16").finishMeasured(v)
 		if testenv.Long() {
-			checkMemory(s.t, fmt.Sprintf("-C 16, %s, %.1f s of CPU", name, o.cpu.Seconds()), peak, 16, inodes)
+			checkMemory(s.t, fmt.Sprintf("-C 16, %s, %.1f s of CPU", name, o.cpu.Seconds()), peak, memory)
 		}
 	}
 	s.run("dump", "-f", "archive", v.image)
@@ -186,7 +204,7 @@ func TestVolumePast4TiB(t *testing.T) {
 	if farthest/1024 < 1<<32 {
 		t.Fatal("no fragment number needs more than 32 bits")
 	}
-	restored := s.roundTrip(fs, fs.Super.Inodes())
+	restored := s.roundTrip(fs, allowance(16, fs.Super.Inodes()))
 	for name, want := range contents {
 		wantContents(t, filepath.Join(restored, name), want)
 	}
@@ -202,7 +220,8 @@ func TestHugeDirectory(t *testing.T) {
 		}
 	}
 	settle(fs)
-	restored := filepath.Join(s.roundTrip(fs, int64(entries)), "huge")
+	// A directory is held whole, and the last pass's copy may not be collected yet.
+	restored := filepath.Join(s.roundTrip(fs, allowance(16, int64(entries))+2*dir.Stat().Size), "huge")
 	found, err := os.ReadDir(restored)
 	if err != nil || len(found) != entries {
 		t.Fatalf("%d entries came back, of %d: %v", len(found), entries, err)
@@ -226,7 +245,7 @@ func TestDeepTree(t *testing.T) {
 		dir.WriteFile("file", fmt.Append(nil, i))
 	}
 	settle(fs)
-	top := s.roundTrip(fs, 2*int64(depth))
+	top := s.roundTrip(fs, allowance(16, 2*int64(depth)))
 	// No path reaches the bottom, so each level in turn is moved to the top.
 	for i := range depth {
 		must(t, os.Rename(filepath.Join(top, "directory"), top+".next"))
