@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -74,15 +73,4 @@ func (f *cacheFlags) open(warn func(string)) (*tier.Cache, error) {
 	}
 	limitGarbage()
 	return tier.Open(o), nil
-}
-
-func (f *cacheFlags) writeStats(stats any) error {
-	if f.stats == "" {
-		return nil
-	}
-	data, err := json.MarshalIndent(stats, "", "  ")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(f.stats, append(data, '\n'), 0o644)
 }

@@ -1,13 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -35,32 +30,6 @@ type dumpReport struct {
 	ReadErrors     int        `json:"read_errors"`
 	DamagedFiles   int        `json:"damaged_files"`
 	tier.Stats
-}
-
-// writeStats spares a volume or an archive: with its file name forgotten,
-// --stats takes the source for it.
-func (j *dumpJob) writeStats() error {
-	if path := j.flags.cache.stats; holdsData(path) {
-		return fmt.Errorf("%s is a device or a binary file", path)
-	}
-	return j.flags.cache.writeStats(j.report)
-}
-
-func holdsData(path string) bool {
-	info, err := os.Stat(path)
-	if err != nil || path == os.DevNull || strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/") {
-		return false
-	}
-	if !info.Mode().IsRegular() {
-		return info.Mode()&fs.ModeDevice != 0
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	head, _ := io.ReadAll(io.LimitReader(file, 64<<10))
-	return bytes.IndexByte(head, 0) >= 0
 }
 
 func optionalTime(t time.Time) *time.Time {
@@ -98,7 +67,7 @@ func (j *dumpJob) finish(err error) error {
 	}
 
 	// The exit status speaks of the archive, so this failure does not change it.
-	if err := j.writeStats(); err != nil {
+	if err := j.flags.cache.writeStats(j.report); err != nil {
 		j.log.printf("WARNING: failed to write --stats: %v", err)
 	}
 	if verdict == "" {
