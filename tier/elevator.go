@@ -1,10 +1,9 @@
 package tier
 
 import (
-	"errors"
 	"io/fs"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"warmdump/tier/source"
@@ -31,6 +30,8 @@ type elevator struct {
 	source  *source.File
 	readers int
 	maxRead int64
+	// badInARow counts the sectors that have failed since any read worked.
+	badInARow atomic.Int64
 
 	mu      sync.Mutex
 	work    sync.Cond
@@ -194,6 +195,9 @@ func (e *elevator) read() {
 		began := time.Now()
 		data, err := e.source.ReadBulk(scratch, span.Offset, span.Length)
 		took = time.Since(began)
+		if err == nil {
+			e.badInARow.Store(0)
+		}
 		for _, r := range run {
 			if err == nil {
 				copy(r.into, data[r.offset-span.Offset:])
@@ -214,35 +218,4 @@ func unwanted(run []request) bool {
 		}
 	}
 	return true
-}
-
-// salvage reads a request of a run that failed: alone, since the fault may lie
-// in a gap or a neighbour, and then sector by sector.
-func (e *elevator) salvage(r request) {
-	if _, err := e.source.ReadAt(r.into, r.offset); err == nil {
-		return
-	}
-	sector := e.source.SectorSize()
-	for offset, rest := r.offset, r.into; len(rest) > 0; {
-		n := min(int64(len(rest)), sector-offset%sector)
-		if _, err := e.source.ReadAt(rest[:n], offset); err != nil {
-			if !BadSector(err) {
-				n = int64(len(rest))
-			}
-			clear(rest[:n])
-			r.fail(Extent{Offset: offset, Length: n}, err)
-		}
-		offset, rest = offset+n, rest[n:]
-	}
-}
-
-// BadSector reports whether a read error is about the place that was read, so
-// that the rest of the source is still worth reading.
-func BadSector(err error) bool {
-	for _, errno := range []syscall.Errno{syscall.EIO, syscall.EILSEQ, syscall.EBADMSG, errMedium} {
-		if errors.Is(err, errno) {
-			return true
-		}
-	}
-	return false
 }

@@ -13,8 +13,14 @@ import (
 	"sync"
 	"testing"
 
+	"warmdump/diskcache"
 	"warmdump/tier/source"
 )
+
+func TestMain(m *testing.M) {
+	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
+	m.Run()
+}
 
 // disk is an image of random bytes, with a cache directory.
 type disk struct {
