@@ -14,15 +14,16 @@ const (
 	regionBlocks = 64
 	// leastCluster is the blocks that any miss brings.
 	leastCluster = 4
-	// blocksPerUse is how many blocks are read for each that has been used nearby.
-	blocksPerUse = 16
+	// blocksPerUse is how many blocks are read for each that has been used nearby:
+	// at first, and once leastRight guesses were right.
+	blocksPerUse, blocksPerProvenUse = 4, 16
 	// Guessing pays once leastRight guessed blocks were used, and one in
 	// guessesPerRight. Both counts halve at guessMemory.
-	leastRight, guessesPerRight, guessMemory = 16, 6, 1024
+	leastRight, guessesPerRight, guessMemory = 32, 8, 1024
 )
 
-// clusters decides how much to read around a block. A seek costs as much as a
-// MiB or more of reading, so each block in use buys about that much of its
+// clusters decides how much to read around a block. A seek costs as much as
+// reading many blocks, so each block in use buys a few blocks of its
 // surroundings. Scattered reads stay small, and a busy region is read whole.
 // While guessing pays everywhere, as in a backup, so is every region.
 type clusters struct {
@@ -38,7 +39,8 @@ type clusters struct {
 type region struct{ used, fetched uint64 }
 
 // note records the use of a block, and returns the blocks to read with it.
-func (c *clusters) note(number int64) (around []int64) {
+// A streaming reader has a window of its own, and gets none unless guessing pays.
+func (c *clusters) note(number int64, streaming bool) (around []int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key, at := number/regionBlocks, int(number%regionBlocks)
@@ -47,17 +49,20 @@ func (c *clusters) note(number int64) (around []int64) {
 		c.right++
 	}
 	r.used |= 1 << at
-	pays := c.right >= leastRight && c.right*guessesPerRight >= c.guesses
+	perUse, pays := blocksPerUse, false
+	if c.right >= leastRight {
+		perUse, pays = blocksPerProvenUse, c.right*guessesPerRight >= c.guesses
+	}
 	var wanted uint64
-	if r.fetched&(1<<at) == 0 {
+	if r.fetched&(1<<at) == 0 && (pays || !streaming) {
 		for size := leastCluster; size <= c.most; size *= 2 {
 			cluster := (uint64(1)<<size - 1) << (at / size * size)
-			if pays || size == leastCluster || (bits.OnesCount64(r.used&cluster)-1)*blocksPerUse >= size {
+			if pays || size == leastCluster || (bits.OnesCount64(r.used&cluster)-1)*perUse >= size {
 				wanted = cluster &^ r.fetched
 			}
 		}
 	}
-	r.fetched |= wanted
+	r.fetched |= wanted | r.used
 	if c.guesses += bits.OnesCount64(wanted &^ r.used); c.guesses >= guessMemory {
 		c.guesses, c.right = c.guesses/2, c.right/2
 	}

@@ -17,7 +17,13 @@ import (
 	"warmdump/ufs"
 )
 
-const diskIno = 3
+const (
+	diskIno = 3
+	// rawWindow keeps a disk streaming. More would only overshoot where the reader stops.
+	rawWindow = 3 << 20
+	// streamFrom is the length from which a sequence counts as a stream.
+	streamFrom = 3 * block
+)
 
 // Raw shows the bytes of src as the file "disk" in o.Dir, until that is
 // unmounted or ctx ends.
@@ -30,7 +36,7 @@ func Raw(ctx context.Context, src *source.File, name, version string, o Options)
 	}
 	r := &raw{
 		source:    src,
-		sequences: sequences{maxWindow: o.Cache.RAM() / 8},
+		sequences: sequences{maxWindow: min(rawWindow, o.Cache.RAM()/8)},
 		clusters:  clusters{most: int(min(regionBlocks, max(leastCluster, o.Cache.RAM()/16/block)))},
 		names:     newDirectory([]entry{{".", ufs.RootIno, ufs.TypeDir}, {"..", ufs.RootIno, ufs.TypeDir}, {"disk", diskIno, ufs.TypeFile}}, nil),
 	}
@@ -140,12 +146,13 @@ func (r *raw) prefetch(offset, length int64) {
 			pieces = append(pieces, r.piece(number))
 		}
 	}
+	from, to, before := r.sequences.note(diskIno, offset, length)
 	for number := offset / block; number*block < offset+length; number++ {
-		for _, near := range r.clusters.note(number) {
+		for _, near := range r.clusters.note(number, before >= streamFrom) {
 			add(near)
 		}
 	}
-	if from, to := r.sequences.note(diskIno, offset, length); from < to {
+	if from < to {
 		for number := from / block; number*block < to; number++ {
 			add(number)
 		}

@@ -146,14 +146,14 @@ func TestSequencesGrow(t *testing.T) {
 	for offset := int64(0); offset < 16<<20; offset += block {
 		for i := range ahead { // two readers of one file, among scattered reads
 			base := int64(i) << 30
-			if from, to := s.note(5, base+offset, block); from < to {
+			if from, to, _ := s.note(5, base+offset, block); from < to {
 				if ahead[i] != 0 && from != ahead[i] || to-base-offset-block > s.maxWindow {
 					t.Fatalf("at %d: asked for %d to %d after %d", offset, from, to, ahead[i])
 				}
 				ahead[i] = to
 			}
 		}
-		if from, to := s.note(5, 1<<40+offset*100, 4096); from < to {
+		if from, to, _ := s.note(5, 1<<40+offset*100, 4096); from < to {
 			t.Fatal("a scattered read was read ahead of")
 		}
 	}
@@ -165,24 +165,29 @@ func TestSequencesGrow(t *testing.T) {
 func TestClustersAdapt(t *testing.T) {
 	c := clusters{most: regionBlocks, regions: recent[int64, region]{limit: 1 << 30}}
 	for region := range int64(20) {
-		if around := c.note(region*regionBlocks + 5); len(around) != leastCluster || !slices.Contains(around, region*regionBlocks+5) {
+		if around := c.note(region*regionBlocks+5, false); len(around) != leastCluster || !slices.Contains(around, region*regionBlocks+5) {
 			t.Fatalf("a lone read brought %v", around)
 		}
 	}
+	for n := range int64(4 * regionBlocks) {
+		if around := c.note(100*regionBlocks+n, true); len(around) > 0 {
+			t.Fatalf("a stream brought %v", around)
+		}
+	}
 	var reads, blocks int
-	for _, n := range rand.New(rand.NewPCG(1, 2)).Perm(regionBlocks) {
-		around := c.note(1000*regionBlocks + int64(n))
+	for _, n := range rand.New(rand.NewPCG(1, 2)).Perm(2 * regionBlocks) {
+		around := c.note(1000*regionBlocks+int64(n), false)
 		reads, blocks = reads+min(len(around), 1), blocks+len(around)
 	}
-	if reads > regionBlocks/6 || blocks != regionBlocks {
-		t.Errorf("a busy region took %d reads of %d blocks", reads, blocks)
+	if reads > blocks/4 || blocks != 2*regionBlocks {
+		t.Errorf("two busy regions took %d reads of %d blocks", reads, blocks)
 	}
 
-	if around := c.note(2000 * regionBlocks); len(around) != regionBlocks {
+	if around := c.note(2000*regionBlocks, true); len(around) != regionBlocks {
 		t.Errorf("while guessing pays, a read brought %d blocks", len(around))
 	}
-	for region := range int64(10) {
-		blocks = len(c.note((3000 + region) * regionBlocks))
+	for region := range int64(20) {
+		blocks = len(c.note((3000+region)*regionBlocks, false))
 	}
 	if blocks != leastCluster {
 		t.Errorf("after it ceased to pay, a read brought %d blocks", blocks)

@@ -27,8 +27,9 @@ type sequence struct {
 	bytes int64 // how much it has read
 }
 
-// note records a read, and returns the range to read ahead, which is mostly empty.
-func (s *sequences) note(ino ufs.Ino, offset, length int64) (from, to int64) {
+// note records a read, and returns the range to read ahead, which is mostly
+// empty, and how much the reader had read in order before.
+func (s *sequences) note(ino ufs.Ino, offset, length int64) (from, to, before int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q, slot := sequence{ino: ino}, len(s.latest)-1
@@ -38,14 +39,15 @@ func (s *sequences) note(ino ufs.Ino, offset, length int64) (from, to int64) {
 			break
 		}
 	}
+	before = q.bytes
 	q.bytes += length
 	q.next = max(q.next, offset+length)
 	q.ahead = max(q.ahead, q.next)
 	from = q.ahead
-	if window := min(4*(q.bytes-length), s.maxWindow); q.ahead-q.next < window/2 {
+	if window := min(4*before, s.maxWindow); q.ahead-q.next < window/2 {
 		q.ahead = q.next + window
 	}
 	copy(s.latest[1:], s.latest[:slot])
 	s.latest[0] = q
-	return from, q.ahead
+	return from, q.ahead, before
 }

@@ -129,7 +129,7 @@ func (t *tree) read(ctx context.Context, in *ufs.Inode, parent ufs.Ino, p []byte
 		t.walk.note(visit{file: in.Ino, dir: parent})
 	}
 	if in.Size > volume.ChunkSize {
-		if from, to := t.sequences.note(in.Ino, offset, int64(len(p))); from < min(to, in.Size) {
+		if from, to, _ := t.sequences.note(in.Ino, offset, int64(len(p))); from < min(to, in.Size) {
 			t.volume.Prefetch(ctx, []volume.Range{{Inode: in, From: from, To: to}})
 		}
 	}
