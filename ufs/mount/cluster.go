@@ -38,6 +38,14 @@ type clusters struct {
 // region has a bit for each block.
 type region struct{ used, fetched uint64 }
 
+func (c *clusters) pays() bool { return c.right >= leastRight && c.right*guessesPerRight >= c.guesses }
+
+func (c *clusters) paying() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pays()
+}
+
 // note records the use of a block, and returns the blocks to read with it.
 // A streaming reader has a window of its own, and gets none unless guessing pays.
 func (c *clusters) note(number int64, streaming bool) (around []int64) {
@@ -49,9 +57,9 @@ func (c *clusters) note(number int64, streaming bool) (around []int64) {
 		c.right++
 	}
 	r.used |= 1 << at
-	perUse, pays := blocksPerUse, false
+	perUse, pays := blocksPerUse, c.pays()
 	if c.right >= leastRight {
-		perUse, pays = blocksPerProvenUse, c.right*guessesPerRight >= c.guesses
+		perUse = blocksPerProvenUse
 	}
 	var wanted uint64
 	if r.fetched&(1<<at) == 0 && (pays || !streaming) {

@@ -19,7 +19,7 @@ import (
 
 const (
 	diskIno = 3
-	// rawWindow keeps a disk streaming. More would only overshoot where the reader stops.
+	// rawWindow keeps a disk streaming. More overshoots, unless guessing pays.
 	rawWindow = 3 << 20
 	// streamFrom is the length from which a sequence counts as a stream.
 	streamFrom = 3 * block
@@ -36,7 +36,7 @@ func Raw(ctx context.Context, src *source.File, name, version string, o Options)
 	}
 	r := &raw{
 		source:    src,
-		sequences: sequences{maxWindow: min(rawWindow, o.Cache.RAM()/8)},
+		maxWindow: o.Cache.RAM() / 8,
 		clusters:  clusters{most: int(min(regionBlocks, max(leastCluster, o.Cache.RAM()/16/block)))},
 		names:     newDirectory([]entry{{".", ufs.RootIno, ufs.TypeDir}, {"..", ufs.RootIno, ufs.TypeDir}, {"disk", diskIno, ufs.TypeFile}}, nil),
 	}
@@ -84,6 +84,7 @@ type raw struct {
 	names      *directory
 
 	sequences sequences
+	maxWindow int64
 	clusters  clusters
 }
 
@@ -146,7 +147,11 @@ func (r *raw) prefetch(offset, length int64) {
 			pieces = append(pieces, r.piece(number))
 		}
 	}
-	from, to, before := r.sequences.note(diskIno, offset, length)
+	window := r.maxWindow
+	if !r.clusters.paying() {
+		window = min(window, rawWindow)
+	}
+	from, to, before := r.sequences.note(diskIno, offset, length, window)
 	for number := offset / block; number*block < offset+length; number++ {
 		for _, near := range r.clusters.note(number, before >= streamFrom) {
 			add(near)

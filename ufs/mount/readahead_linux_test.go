@@ -141,19 +141,20 @@ func TestScoutReadsDirectoriesOfAWalk(t *testing.T) {
 }
 
 func TestSequencesGrow(t *testing.T) {
-	s := sequences{maxWindow: 8 << 20}
+	const window = 8 << 20
+	var s sequences
 	var ahead [2]int64
 	for offset := int64(0); offset < 16<<20; offset += block {
 		for i := range ahead { // two readers of one file, among scattered reads
 			base := int64(i) << 30
-			if from, to, _ := s.note(5, base+offset, block); from < to {
-				if ahead[i] != 0 && from != ahead[i] || to-base-offset-block > s.maxWindow {
+			if from, to, _ := s.note(5, base+offset, block, window); from < to {
+				if ahead[i] != 0 && from != ahead[i] || to-base-offset-block > window {
 					t.Fatalf("at %d: asked for %d to %d after %d", offset, from, to, ahead[i])
 				}
 				ahead[i] = to
 			}
 		}
-		if from, to, _ := s.note(5, 1<<40+offset*100, 4096); from < to {
+		if from, to, _ := s.note(5, 1<<40+offset*100, 4096, window); from < to {
 			t.Fatal("a scattered read was read ahead of")
 		}
 	}

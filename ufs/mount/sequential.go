@@ -14,8 +14,6 @@ const reordering = 256 << 10
 // sequences notices sequential readers, and gives each a window that grows with
 // what it has read.
 type sequences struct {
-	maxWindow int64
-
 	mu     sync.Mutex
 	latest [32]sequence // the most recent first
 }
@@ -29,7 +27,7 @@ type sequence struct {
 
 // note records a read, and returns the range to read ahead, which is mostly
 // empty, and how much the reader had read in order before.
-func (s *sequences) note(ino ufs.Ino, offset, length int64) (from, to, before int64) {
+func (s *sequences) note(ino ufs.Ino, offset, length, maxWindow int64) (from, to, before int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q, slot := sequence{ino: ino}, len(s.latest)-1
@@ -44,7 +42,7 @@ func (s *sequences) note(ino ufs.Ino, offset, length int64) (from, to, before in
 	q.next = max(q.next, offset+length)
 	q.ahead = max(q.ahead, q.next)
 	from = q.ahead
-	if window := min(4*before, s.maxWindow); q.ahead-q.next < window/2 {
+	if window := min(4*before, maxWindow); q.ahead-q.next < window/2 {
 		q.ahead = q.next + window
 	}
 	copy(s.latest[1:], s.latest[:slot])

@@ -34,6 +34,7 @@ type tree struct {
 	volume    *volume.Volume
 	used      usage
 	sequences sequences
+	maxWindow int64
 	scout     *scout
 	walk      *walk
 	close     func()
@@ -45,7 +46,7 @@ type tree struct {
 
 func openTree(ctx context.Context, target *locate.Target, o Options) (t *tree, err error) {
 	ram := o.Cache.RAM()
-	t = &tree{sequences: sequences{maxWindow: ram / 8}, everListed: ufs.NewBitmap(target.Super.Inodes())}
+	t = &tree{maxWindow: ram / 8, everListed: ufs.NewBitmap(target.Super.Inodes())}
 	t.volume, err = volume.Open(ctx, target, volume.Options{
 		Cache: o.Cache, Kind: "mount", Refresh: o.Refresh, Full: true, Keep: true, Log: o.Log,
 		Visit: func(in *ufs.Inode) bool {
@@ -129,7 +130,7 @@ func (t *tree) read(ctx context.Context, in *ufs.Inode, parent ufs.Ino, p []byte
 		t.walk.note(visit{file: in.Ino, dir: parent})
 	}
 	if in.Size > volume.ChunkSize {
-		if from, to, _ := t.sequences.note(in.Ino, offset, int64(len(p))); from < min(to, in.Size) {
+		if from, to, _ := t.sequences.note(in.Ino, offset, int64(len(p)), t.maxWindow); from < min(to, in.Size) {
 			t.volume.Prefetch(ctx, []volume.Range{{Inode: in, From: from, To: to}})
 		}
 	}
