@@ -21,7 +21,7 @@ const largeCacheMiB = 1024
 func (t *trial) peerLimit() time.Duration {
 	switch {
 	case isLarge(t.volume):
-		return 200 * time.Second
+		return 150 * time.Second
 	case t.volume == t.lab.results.Home:
 		return 90 * time.Second
 	}
