@@ -19,7 +19,7 @@ const (
 	blocksPerUse, blocksPerProvenUse = 4, 16
 	// Guessing pays once leastRight guessed blocks were used, and one in
 	// guessesPerRight. Both counts halve at guessMemory.
-	leastRight, guessesPerRight, guessMemory = 32, 8, 1024
+	leastRight, guessesPerRight, guessMemory = 56, 8, 1024
 )
 
 // clusters decides how much to read around a block. A seek costs as much as
