@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -39,9 +38,6 @@ func (m *mountCommand) run(cmd *cobra.Command) error {
 	began, stats := time.Now(), mountStats{Status: "ok"}
 	cache, err := m.cache.open(log)
 	if err == nil {
-		// Every block that passes through the RAM tier ends as garbage, and holds
-		// no pointers, so collecting often is cheap and keeps the process near -C.
-		debug.SetGCPercent(15)
 		serve := m.serveTree
 		if m.raw {
 			serve = m.serveRaw
