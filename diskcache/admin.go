@@ -51,6 +51,7 @@ type Details struct {
 	Objects int64 `json:"objects"`
 	Holding
 	Metadata   Holding `json:"metadata"`
+	Changed    Holding `json:"changed_files"`
 	Small      Holding `json:"small_files"`
 	Large      Holding `json:"large_files"`
 	IndexBytes int64   `json:"index_bytes"`
@@ -83,7 +84,7 @@ func (d *Dir) List() (Listing, error) {
 // Show reads through the index of a listed volume. It changes nothing.
 func (d *Dir) Show(info Info) (Details, error) {
 	details := Details{Info: info}
-	classes := [index.Classes]*Holding{Metadata: &details.Metadata, Small: &details.Small, Large: &details.Large}
+	classes := [index.Classes]*Holding{Metadata: &details.Metadata, Changed: &details.Changed, Small: &details.Small, Large: &details.Large}
 	err := d.inspect(&details.Info, func(c *cacheFile) error {
 		var last uint64
 		err := c.index.Scan(0, math.MaxUint64, func(entries []Entry) error {

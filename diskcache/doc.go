@@ -29,6 +29,7 @@ type (
 // The classes, in falling order of worth.
 const (
 	Metadata = index.Metadata
+	Changed  = index.Changed
 	Small    = index.Small
 	Large    = index.Large
 )

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"warmdump/index"
 )
 
 const (
@@ -102,7 +104,7 @@ type reporter interface {
 
 // pass reads pieces as a dump does: from the cache if it can, else storing them.
 // It returns the bytes that hit, by class, and reports any that were wrong.
-func pass(t reporter, v *Volume, pieces []piece) (hits [3]int64) {
+func pass(t reporter, v *Volume, pieces []piece) (hits [index.Classes]int64) {
 	for len(pieces) > 0 {
 		count := 0
 		for bytes := 0; count < len(pieces) && bytes < MiB/2 && count < 2000; count++ {
@@ -153,7 +155,9 @@ func store(v *Volume, pieces []piece) {
 	v.Store(items)
 }
 
-func total(hits [3]int64) int64 { return hits[Metadata] + hits[Small] + hits[Large] }
+func total(hits [index.Classes]int64) int64 {
+	return hits[Metadata] + hits[Changed] + hits[Small] + hits[Large]
+}
 
 // rig is a cache directory that is opened anew for each run.
 type rig struct {
@@ -220,7 +224,7 @@ func (r *rig) check(err error) {
 }
 
 // run is one whole dump.
-func (r *rig) run(name string, pieces []piece) ([3]int64, Counters) {
+func (r *rig) run(name string, pieces []piece) ([index.Classes]int64, Counters) {
 	r.Helper()
 	d := r.open()
 	defer d.Close()

@@ -27,7 +27,9 @@ func (v *Volume) Lookup(keys []Key, into []Entry) {
 type Read struct {
 	Entry Entry
 	Into  []byte // Entry.Length bytes; holds rubbish unless OK
-	OK    bool
+	// Reclassed says that the caller has changed Entry.Class, for the index to follow.
+	Reclassed bool
+	OK        bool
 }
 
 // Read fetches records, merging neighbours into single reads. The entry of a
@@ -51,8 +53,8 @@ func (v *Volume) Read(reads []Read) {
 		keepPages := s.bytesRead.Add(bytes) < pageCacheShare
 		damaged, err := s.fetch(entries, keepPages, s.lookup, func(i int, e Entry, record []byte) bool {
 			r := wanted[i]
-			if r.OK = decodeRecord(r.Into, record, e); r.OK && daysSince(e.Used, today) >= touchDays {
-				e.Used = today
+			if r.OK = decodeRecord(r.Into, record, e); r.OK && (r.Reclassed || daysSince(e.Used, today) >= touchDays) {
+				e.Used, e.Class = today, r.Entry.Class
 				changes = append(changes, index.Change{Entry: e, Op: index.Touch})
 			}
 			return r.OK

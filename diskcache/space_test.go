@@ -216,8 +216,8 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 	random := seeded(1)
 	volumes := [][]piece{mixed(random, int(budget*3/2), largePiece), mixed(random, int(budget*2/3), largePiece), mixed(random, int(budget/6), largePiece)}
 	type period struct {
-		hits           [3]int64
-		index, written int64
+		hits                [3]int64 // by volume
+		all, index, written int64
 	}
 	const length = 10
 	periods := make([]period, nights/length)
@@ -227,6 +227,7 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 			live(random, pieces)
 			hits, counts := r.run(fmt.Sprint(i), pieces)
 			p.hits[i] += total(hits) / length
+			p.all += total(hits) / length
 			p.written += counts.WrittenBytes / length
 			p.index += r.sizeOf(r.file(fmt.Sprint(i), indexSuffix)) / length
 		}
@@ -234,8 +235,8 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 	}
 	for i, p := range periods[1:] {
 		t.Logf("from night %d: %.1f%% of the budget hit, %v; indexes %d; wrote %.1f%% a night", (i+1)*length,
-			100*float64(total(p.hits))/float64(budget), p.hits, p.index, 100*float64(p.written)/float64(budget))
-		if total(p.hits) < budget*7/10 || total(p.hits) < total(periods[1].hits)*9/10 || p.index > periods[1].index*3/2 ||
+			100*float64(p.all)/float64(budget), p.hits, p.index, 100*float64(p.written)/float64(budget))
+		if p.all < budget*7/10 || p.all < periods[1].all*9/10 || p.index > periods[1].index*3/2 ||
 			min(p.hits[0], p.hits[1]) < budget/4 || p.hits[2] < size(volumes[2])*8/10 {
 			t.Errorf("period %d: %+v, after %+v", i+1, p, periods[1])
 		}

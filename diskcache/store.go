@@ -28,7 +28,7 @@ type Item struct {
 }
 
 // Store writes items end to end, and is done with their Data when it returns.
-// If the cache already has an item's bytes, only its Stamp is updated. If an item
+// If the cache already has an item's bytes, only its Stamp and Class are updated. If an item
 // is refused for lack of room, the entry that it would have replaced is removed.
 func (v *Volume) Store(items []Item) {
 	v.with(func(s *session) error {
@@ -67,7 +67,7 @@ func (s *session) store(items []Item) error {
 			e.Sum = xxh3.Hash(item.Data)
 		}
 		if old.Length != 0 && sameBytes(old, e) {
-			if old.Stamp != e.Stamp || daysSince(old.Used, today) >= touchDays {
+			if old.Stamp != e.Stamp || old.Class != e.Class || daysSince(old.Used, today) >= touchDays {
 				changes = append(changes, index.Change{Entry: e, Op: index.Restamp})
 			}
 			continue

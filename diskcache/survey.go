@@ -20,7 +20,7 @@ const (
 // aliveFunc tells whether a version is still wanted. Nil wants all.
 type aliveFunc = func(object, version uint64) bool
 
-// rank is the order of eviction: the long unused, then Large, Small and Metadata.
+// rank is the order of eviction: the long unused, then the classes from Large up.
 type rank int
 
 const (

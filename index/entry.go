@@ -38,9 +38,10 @@ type Class uint8
 // The classes, in falling order of worth.
 const (
 	Metadata Class = iota // directories and block maps
+	Changed               // data that incremental runs keep asking for
 	Small                 // data of small files
 	Large                 // data of large files
-	Classes  = 3
+	Classes  = 4
 )
 
 // MaxLength is the most plain bytes that one entry can stand for.
@@ -69,8 +70,8 @@ const (
 	Put     Op = iota // add the entry, or replace the one under its key
 	Remove            // delete whatever is under the key
 	Drop              // delete the entry if it still names the same record
-	Restamp           // set Stamp and Used if it still stands for the same bytes
-	Touch             // set Used likewise
+	Restamp           // set Stamp, Used and Class if it still stands for the same bytes
+	Touch             // set Used and Class likewise
 )
 
 // Change is one edit of the index.
@@ -88,9 +89,9 @@ func (c Change) On(old Entry) Entry {
 	case c.Op == Remove, c.Op == Drop && same && old.Offset == c.Offset:
 		return Entry{}
 	case c.Op == Restamp && same:
-		old.Stamp, old.Used = c.Stamp, c.Used
+		old.Stamp, old.Used, old.Class = c.Stamp, c.Used, c.Class
 	case c.Op == Touch && same:
-		old.Used = c.Used
+		old.Used, old.Class = c.Used, c.Class
 	}
 	return old
 }

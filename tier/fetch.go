@@ -129,7 +129,9 @@ func (v *Volume) readDisk(b *batch) {
 			if reads == nil {
 				reads = make([]diskcache.Read, 0, len(b.loads)-i)
 			}
-			reads = append(reads, diskcache.Read{Entry: l.entry, Into: l.data})
+			read := diskcache.Read{Entry: l.entry, Into: l.data, Reclassed: l.entry.Class != l.Class}
+			read.Entry.Class = l.Class
+			reads = append(reads, read)
 		}
 	}
 	if reads == nil {

@@ -18,9 +18,11 @@ type (
 	Class = diskcache.Class
 )
 
-// The classes, in falling order of the seeks that a cached byte saves.
+// The classes, in falling order of worth. A cached piece has the class of its
+// last use.
 const (
 	Metadata = diskcache.Metadata
+	Changed  = diskcache.Changed
 	Small    = diskcache.Small
 	Large    = diskcache.Large
 )

@@ -85,6 +85,7 @@ func printHoldings(out io.Writer, v cachedVolume) {
 		fmt.Fprintf(out, "%s\t%s\t%s\t%s\n", what, humanize.Comma(h.Entries), sizeText(h.PlainBytes), sizeText(h.RecordBytes))
 	}
 	row("directories and block maps", v.Metadata)
+	row("files of incrementals", v.Changed)
 	row("small files", v.Small)
 	row("large files", v.Large)
 	fmt.Fprintf(out, "dead space\t\t\t%s\nindex\t\t\t%s\n", sizeText(v.DeadBytes), sizeText(v.IndexBytes))

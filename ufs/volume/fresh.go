@@ -22,6 +22,9 @@ const (
 	SettleTime = 5 * time.Minute
 	// largeFile is the size from which a file might be swap or a disk image.
 	largeFile = 1 << 20
+	// A file of hugeFile and more that has changed will likely change again, and
+	// is not worth the thousands that it would displace.
+	hugeFile = 64 << 20
 	// unsettledMark keeps a record of an unsettled file from ever passing for one
 	// of the same inode once it has settled. Like a DirSalt, it spares the low
 	// half of a version, by which dead records are told.
@@ -188,6 +191,9 @@ func (v *Volume) vouch(f *file) tier.Piece {
 		if v.options.Full { // rule 4
 			p.Trust = tier.ByStamp
 		}
+	}
+	if !v.options.Full && p.Class != tier.Metadata && f.Size < hugeFile {
+		p.Class = tier.Changed // tomorrow's incremental will want it again
 	}
 	if v.unsettled(&f.Inode) { // rule 3
 		p.Version ^= unsettledMark

@@ -43,7 +43,7 @@ func settle(v *mkfs.FS) {
 
 // ordinary returns a settled volume with the small files dir/a and dir/b, and the bystanders.
 func ordinary(t *testing.T, o mkfs.Options) (*mkfs.FS, *dumptest.Host) {
-	o.Size = 8 << 20
+	o.Size = max(o.Size, 8<<20)
 	if o.Time.IsZero() {
 		o.Time = time.Date(2020, 6, 1, 9, 0, 0, 0, time.UTC)
 	}

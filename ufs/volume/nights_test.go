@@ -1,12 +1,15 @@
 package volume_test
 
 import (
+	"fmt"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"warmdump/ufs"
 	"warmdump/ufs/ufstest"
 	"warmdump/ufs/ufstest/dumptest"
+	"warmdump/ufs/ufstest/mkfs"
 	"warmdump/ufs/ufstest/testenv"
 	"warmdump/ufs/ufstest/workload"
 )
@@ -93,5 +96,26 @@ func TestAVolumeLargerThanTheBudget(t *testing.T) {
 	t.Logf("with room for all: %d bytes of disk hits, %d from the source, %d written", rerun.DiskHitBytes, rerun.SourceBytes, rerun.WrittenBytes)
 	if rerun.WrittenBytes > 64<<10 {
 		t.Errorf("a rerun wrote %d bytes", rerun.WrittenBytes)
+	}
+}
+
+func TestIncrementalsGetRoomInAFullCacheEveryWeek(t *testing.T) {
+	const fileBytes, weekly = 100 << 10, 25
+	v, h := ordinary(t, mkfs.Options{Size: 64 << 20})
+	h.Cache.Budget = 4 << 20
+	write := func(week, count int) {
+		for i := range count {
+			v.WriteFile(fmt.Sprint(week, "-", i), noise(byte(i), fileBytes))
+		}
+		v.Advance(time.Hour)
+		v.WriteFile(fmt.Sprint("newest", week), nil)
+		settle(v)
+	}
+	write(0, 60)
+	for week := 1; week <= 3; week++ {
+		h.Dump(v.Path, 0)
+		write(week, weekly)
+		h.Dump(v.Path, 1)
+		h.Dump(v.Path, 1).Warm(weekly * fileBytes)
 	}
 }
