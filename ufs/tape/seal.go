@@ -1,6 +1,10 @@
 package tape
 
-import "github.com/zeebo/xxh3"
+import (
+	"encoding/binary"
+
+	"github.com/zeebo/xxh3"
+)
 
 // signature precedes the marks and the sum in a header's spare bytes, which
 // stock dumps leave zero and stock restores ignore.
@@ -20,7 +24,7 @@ const (
 	MarkFinal
 )
 
-// Seal is the running checksum of an archive: XXH3-64 of every whole record in
+// Seal is the running checksum of an archive: a chain of XXH3-64 over every record in
 // order, across volumes, with volume headers and end records included. Each
 // end record holds the Sum of all that precedes it.
 //
@@ -29,10 +33,31 @@ const (
 // the header checksum catches any flipped bit in the final record itself.
 //
 // The zero Seal is ready for use, and a copy goes on independently.
-type Seal struct{ hash xxh3.Hasher }
+type Seal struct {
+	before  uint64 // the Sum at the end of the last whole stretch
+	stretch xxh3.Hasher
+	filled  int
+}
+
+// sealStretch is how much is hashed at a time. A hasher copies all that it is
+// given after its first call, and a fresh one does not.
+const sealStretch = 64 * RecordSize
 
 // Add takes in the next records.
-func (s *Seal) Add(records []byte) { _, _ = s.hash.Write(records) }
+func (s *Seal) Add(records []byte) {
+	for len(records) > 0 {
+		n, _ := s.stretch.Write(records[:min(len(records), sealStretch-s.filled)])
+		if records, s.filled = records[n:], s.filled+n; s.filled == sealStretch {
+			s.before, s.filled = s.Sum(), 0
+			s.stretch.Reset()
+		}
+	}
+}
 
 // Sum returns the checksum of what was added so far.
-func (s *Seal) Sum() uint64 { return s.hash.Sum64() }
+func (s *Seal) Sum() uint64 {
+	var both [16]byte
+	binary.LittleEndian.PutUint64(both[:], s.before)
+	binary.LittleEndian.PutUint64(both[8:], s.stretch.Sum64())
+	return xxh3.Hash(both[:])
+}

@@ -109,7 +109,13 @@ type entry struct {
 // walkVolumes checks all that a restore expects of volumes, headers and the seal.
 func walkVolumes(t *testing.T, volumes [][]byte) (entries []entry, number int64) {
 	t.Helper()
-	hash, owed, final, again := xxh3.New(), 0, false, make([]byte, RecordSize)
+	owed, final, again := 0, false, make([]byte, RecordSize)
+	// The seal, as the format's page defines it.
+	var sealed uint64
+	var stretch []byte
+	seal := func() uint64 {
+		return xxh3.Hash(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, sealed), xxh3.Hash(stretch)))
+	}
 	for v, volume := range volumes {
 		first := number
 		for record := range slices.Chunk(volume[:len(volume)/RecordSize*RecordSize], RecordSize) {
@@ -134,13 +140,15 @@ func walkVolumes(t *testing.T, volumes [][]byte) (entries []entry, number int64)
 					t.Fatalf("volume %d begins with %d data records: %+v", v+1, owed, h)
 				}
 			case KindEnd:
-				if final = h.Marks&MarkFinal != 0; h.Sum != hash.Sum64() {
+				if final = h.Marks&MarkFinal != 0; h.Sum != seal() {
 					t.Fatalf("record %d has the wrong seal", number)
 				}
 			default:
 				entries, owed = append(entries, entry{Header: h}), h.DataRecords()
 			}
-			_, _ = hash.Write(record)
+			if stretch = append(stretch, record...); len(stretch) == 64*RecordSize {
+				sealed, stretch = seal(), stretch[:0]
+			}
 			number++
 		}
 	}
