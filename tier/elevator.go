@@ -118,6 +118,27 @@ func (e *elevator) pause() time.Duration {
 	return min(time.Until(e.lastSubmitted.Add(lull)), time.Until(e.lastDispatched.Add(maxLulls*lull)))
 }
 
+// awaitTurn waits, with e.mu held, until a read is due. It reports false if
+// there will be none.
+func (e *elevator) awaitTurn() bool {
+	for {
+		for !e.queued() {
+			if e.stopped {
+				return false
+			}
+			e.idle++
+			e.work.Wait()
+		}
+		pause := e.pause()
+		if pause <= 0 {
+			return true
+		}
+		e.mu.Unlock()
+		time.Sleep(pause)
+		e.mu.Lock()
+	}
+}
+
 // next waits for the requests that the next read will cover. It returns none
 // when the reader should end.
 func (e *elevator) next(run []request, lastTook time.Duration) (_ []request, span Extent, stopped bool) {
@@ -126,22 +147,9 @@ func (e *elevator) next(run []request, lastTook time.Duration) (_ []request, spa
 	if lastTook > 0 {
 		e.latency += (lastTook - e.latency) / 8
 	}
-	for {
-		if e.queued() {
-			pause := e.pause()
-			if pause <= 0 {
-				break
-			}
-			e.mu.Unlock()
-			time.Sleep(pause)
-			e.mu.Lock()
-		} else if e.stopped {
-			e.started--
-			return nil, span, true
-		} else {
-			e.idle++
-			e.work.Wait()
-		}
+	if !e.awaitTurn() {
+		e.started--
+		return nil, span, true
 	}
 	e.lastDispatched = time.Now()
 	if len(e.urgent) > 0 {

@@ -13,9 +13,11 @@ const (
 	// narrowWindow is the batches in flight while none needs the device. Reusing
 	// so little memory keeps it in the CPU's cache, and touches no fresh pages.
 	narrowWindow = 6
+	// A mapping of whole huge pages is aligned for them.
+	hugePage = 2 << 20
 	// pieceCost is the bookkeeping of a piece, with a client's tag and what that
-	// points to, and the garbage that the collector allows for them.
-	pieceCost = 1536
+	// points to.
+	pieceCost = 896
 )
 
 // window is the memory of one stream: the batches between planner and reader.
@@ -45,14 +47,12 @@ type window struct {
 func newWindow(c *Cache, ahead int64) (*window, error) {
 	// A sixteenth stays with the RAM tier, for directories and block maps.
 	size := max(2*batchBytes, min(ahead, c.ram.Unreserved()/16*15))
-	arena, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	arena, err := unix.Mmap(-1, 0, int(size+hugePage-1)/hugePage*hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return nil, fmt.Errorf("reserving %d MiB for reading: %w", size>>20, err)
 	}
-	if size > narrowWindow*batchBytes*2 {
-		adviseHugePages(arena)
-	}
-	return &window{cache: c, arena: arena, changed: make(chan struct{}, 1)}, nil
+	adviseHugePages(arena)
+	return &window{cache: c, arena: arena[:size], changed: make(chan struct{}, 1)}, nil
 }
 
 func (w *window) emptyBatch() *batch {
@@ -171,6 +171,6 @@ func (w *window) discard(b *batch) {
 // close waits until no batch is in use, and frees the memory.
 func (w *window) close() {
 	w.busy.Wait()
-	_ = unix.Munmap(w.arena)
+	_ = unix.Munmap(w.arena[:cap(w.arena)])
 	w.cache.Reserve(-w.reserved)
 }

@@ -62,7 +62,7 @@ func (j *dumpJob) run(ctx context.Context) error {
 		volume.Options{Cache: cache, Kind: kind, Refresh: f.cache.refresh, Log: j.log.volumeNote},
 		dump.Options{
 			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Base: base.Date, Census: base.Census,
-			EstimateOnly: f.estimate, NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
+			Lazy: f.estimate, NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
 		})
 	if err != nil {
 		return err

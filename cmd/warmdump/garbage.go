@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// allowedGarbage holds for heaps of 64 to 320 MiB. Smaller ones get half their
-// size, and larger ones a tenth.
+// allowedGarbage holds for heaps of 8 to 320 MiB. Smaller ones get four times
+// their size, and larger ones a tenth.
 const allowedGarbage = 32 << 20
 
 // limitGarbage keeps the process near -C. A fixed percentage would either let a
@@ -19,7 +19,7 @@ var limitGarbage = sync.OnceFunc(func() { paceCollector(0) })
 func paceCollector(lastPercent int) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	percent := int(min(max(100*allowedGarbage/(live[0].Value.Uint64()+1), 10), 50))
+	percent := int(min(max(100*allowedGarbage/(live[0].Value.Uint64()+1), 10), 400))
 	if percent != lastPercent {
 		debug.SetGCPercent(percent)
 	}

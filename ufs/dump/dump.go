@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync/atomic"
 	"time"
 
@@ -33,10 +34,10 @@ type Options struct {
 	Census string
 	// NoDates writes both dates as zero, and NoAtime each file's mtime for its atime.
 	NoDates, NoAtime bool
-	// EstimateOnly says that the plan will not be written.
-	EstimateOnly bool
-	BlockKiB     int
-	Host         string
+	// Lazy reads no file before Write, as suits a plan that is only an estimate.
+	Lazy     bool
+	BlockKiB int
+	Host     string
 	// Log takes messages for the user, a line each.
 	Log func(string)
 }
@@ -57,6 +58,10 @@ type Plan struct {
 	// dumped has the inodes that go into the archive, hollow those that go in
 	// without their contents, and disowned those whose old copies restore must delete.
 	dumped, hollow, disowned ufs.Bitmap
+
+	// files is pass IV's reading, if that has begun early.
+	files     iter.Seq2[*volume.Chunk, error]
+	stopFiles func()
 
 	faults *faults
 	writer atomic.Pointer[tape.Writer]
@@ -98,11 +103,15 @@ func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options
 		v.Close()
 		return nil, fmt.Errorf("%w: %s", errBadBase, s.fault)
 	}
-	if !o.EstimateOnly {
+	switch {
+	case o.Lazy:
+	case v.CanReadEarly() && s.noDump.Count() == 0: // pass II will then leave out no file
+		p.files, p.stopFiles = v.ReadEarly(ctx, s.changed.Without(v.Dirs))
+	default:
 		v.Anticipate()
 	}
 	if err := p.choose(ctx, s); err != nil {
-		v.Close()
+		p.Close()
 		return nil, err
 	}
 	if p.Date = o.Date; p.Date.IsZero() {
@@ -121,4 +130,9 @@ func (p *Plan) Written() int64 {
 }
 
 // Close closes the volume, which commits the cache.
-func (p *Plan) Close() { p.volume.Close() }
+func (p *Plan) Close() {
+	if p.stopFiles != nil {
+		p.stopFiles()
+	}
+	p.volume.Close()
+}

@@ -159,7 +159,11 @@ func (a *archiver) writeFiles(ctx context.Context) error {
 	var attr ufs.Attr
 	var hollow bool
 	var damage error
-	for c, err := range v.Read(ctx, a.dumped.Without(v.Dirs).Without(a.hollow)) {
+	files := a.files
+	if files == nil {
+		files = v.Read(ctx, a.dumped.Without(v.Dirs).Without(a.hollow))
+	}
+	for c, err := range files {
 		if err != nil {
 			return err
 		}

@@ -14,10 +14,7 @@ import (
 // lookaheadCost is the memory of a file that waits for its block maps.
 const lookaheadCost = 512
 
-var (
-	errCrossLinked   = errors.New("the files add up to far more than the volume holds; run fsck")
-	errDirectoryHole = errors.New("the directory has a hole")
-)
+var errCrossLinked = errors.New("the files add up to far more than the volume holds; run fsck")
 
 // Span is a stretch of a file that has data.
 type Span = ufs.Span
@@ -105,26 +102,17 @@ func (v *Volume) plan(ctx context.Context, which ufs.Bitmap) iter.Seq2[tier.Piec
 	}
 }
 
+// directBytes is how much of a file its inode maps by itself.
+func (v *Volume) directBytes() int64 { return 12 * v.Super.Span(0) }
+
 func (v *Volume) hasMaps(in *ufs.Inode) bool {
-	return in.Size > 12*v.Super.Span(0) && in.Flags&ufs.FlagSnapshot == 0
+	return in.Size > v.directBytes() && in.Flags&ufs.FlagSnapshot == 0
 }
 
 func (v *Volume) prefetchTopMaps(f *file) {
 	c := cutter{v: v, voucher: v.vouch(f)}
 	_, maps, _ := v.Super.Direct(&f.Inode, nil, nil)
 	c.prefetchMaps(maps)
-}
-
-// Anticipate starts reading the block maps that Read will want first, so that
-// they share a sweep of the disk with the directories.
-func (v *Volume) Anticipate() {
-	for _, ino := range v.firstMapped {
-		if raw := v.held(ino); raw != nil {
-			var f file
-			f.damage = v.parse(ino, raw, nil, &f.Inode)
-			v.prefetchTopMaps(&f)
-		}
-	}
 }
 
 type planner struct {
@@ -187,48 +175,4 @@ func (p *planner) emit(f *file) bool {
 		attrs = p.attrsPiece()
 	}
 	return p.send(attrs, Chunk{Attrs: len(attrs.Extents) > 0, Last: true})
-}
-
-// Directory is a whole directory, less any holes.
-type Directory struct {
-	Inode       *ufs.Inode
-	Data, Attrs []byte
-	// Damage says why some of it is zeros or missing.
-	Damage error
-
-	cached bool
-}
-
-// Directories is Read for directories, each in one piece and valid until the next.
-func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Directory, error] {
-	return func(yield func(*Directory, error) bool) {
-		var d Directory
-		for c, err := range v.Read(ctx, which) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if c.First {
-				d = Directory{Inode: c.Inode}
-			}
-			d.Damage, d.cached = cmp.Or(d.Damage, c.Damage), d.cached || c.cached
-			switch {
-			case c.Inode.Mode.Type() != ufs.TypeDir:
-			case c.Attrs:
-				d.Attrs = c.Data
-			case c.First && c.Last && int64(len(c.Data)) == c.Inode.Size:
-				d.Data = c.Data
-			case c.First:
-				d.Data = append(make([]byte, 0, min(c.Inode.Size, c.Inode.Allocated)), c.Data...)
-			default:
-				d.Data = append(d.Data, c.Data...)
-			}
-			if c.Last && c.Inode.Mode.Type() == ufs.TypeDir && int64(len(d.Data)) < c.Inode.Size {
-				d.Damage = cmp.Or(d.Damage, errDirectoryHole)
-			}
-			if c.Last && !yield(&d, nil) {
-				return
-			}
-		}
-	}
 }

@@ -15,6 +15,8 @@ const (
 	// pageBytes is the unit in which inodes are read. Neighbours merge into
 	// large requests.
 	pageBytes = 32 << 10
+	// dirCost is the memory of a directory in the RAM tier, beside its bytes.
+	dirCost = 256
 	// maxReasons bounds the damage that is remembered or told in detail.
 	maxReasons = 1000
 	// A file may be larger than its volume, but past these sizes it is taken for
@@ -137,6 +139,7 @@ func (v *Volume) admit(in *ufs.Inode) {
 	if in.Mode.Type() == ufs.TypeDir {
 		v.Dirs.Set(in.Ino)
 		v.heldDirs.add(in)
+		v.dirBytes += in.Size + dirCost
 	} else if wanted && !v.Live() { // a live file's blocks may be another's by the time it is read
 		v.heldFiles.add(in)
 		if v.hasMaps(in) && int64(len(v.firstMapped)*v.Super.BlockSize) < v.options.Cache.RAM()/32 {

@@ -67,6 +67,7 @@ type Volume struct {
 	heldDirs, heldFiles inodeTable
 	// firstMapped is the first wanted files that have indirect blocks.
 	firstMapped   []ufs.Ino
+	dirBytes      int64
 	whyLost       map[ufs.Ino]error
 	skippedInodes bool
 

@@ -220,8 +220,7 @@ func TestHugeDirectory(t *testing.T) {
 		}
 	}
 	settle(fs)
-	// A directory is held whole, and the last pass's copy may not be collected yet.
-	restored := filepath.Join(s.roundTrip(fs, allowance(16, int64(entries))+2*dir.Stat().Size), "huge")
+	restored := filepath.Join(s.roundTrip(fs, allowance(16, int64(entries))), "huge")
 	found, err := os.ReadDir(restored)
 	if err != nil || len(found) != entries {
 		t.Fatalf("%d entries came back, of %d: %v", len(found), entries, err)

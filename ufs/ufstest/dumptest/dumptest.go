@@ -38,7 +38,7 @@ type Host struct {
 	HonourNoDump int
 	// Located may change the open volume, to make it a mounted one or a snapshot.
 	Located func(*locate.Target)
-	// Prepared runs between passes II and III.
+	// Prepared runs between passes II and III, before any file is read.
 	Prepared func()
 	// Limit, if set, makes an archive of more bytes fail.
 	Limit int64
@@ -144,6 +144,7 @@ func (h *Host) dump(r *Run, source string, cache *tier.Cache, o dump.Options, ou
 	if h.Located != nil {
 		h.Located(target)
 	}
+	o.Lazy = h.Prepared != nil
 	plan, err := dump.Prepare(ctx, target, volume.Options{Cache: cache, Kind: "dump", Refresh: h.Refresh, Log: o.Log}, o)
 	if err != nil {
 		return err
