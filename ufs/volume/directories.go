@@ -55,7 +55,7 @@ func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*D
 						return
 					}
 				}
-				d.Data = append(joined[:0], c.Data...)
+				d.Data = joined[:copy(joined, c.Data)]
 			default:
 				d.Data = append(d.Data, c.Data...)
 			}
