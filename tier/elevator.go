@@ -49,10 +49,12 @@ type elevator struct {
 	lastSubmitted, lastDispatched time.Time
 }
 
+// newElevator gives a small window few readers: what is in flight can no longer
+// be sorted with what comes next.
 func newElevator(src *source.File, ram int64) *elevator {
-	e := &elevator{source: src, readers: 16, maxRead: 512 << 10}
+	e := &elevator{source: src, readers: int(min(max(ram>>22, 4), 16)), maxRead: 512 << 10}
 	if ram < 64<<20 {
-		e.readers, e.maxRead = 8, 128<<10
+		e.maxRead = 128 << 10
 	}
 	e.work.L = &e.mu
 	return e
