@@ -1,6 +1,10 @@
 package tier
 
-import "context"
+import (
+	"context"
+
+	"warmdump/diskcache"
+)
 
 // Get returns a piece's bytes, from RAM, the disk tier or the source. They are
 // shared, so the caller must not write to them. Beside an [UnreadError] they
@@ -38,6 +42,25 @@ func (v *Volume) Prefetch(pieces []Piece) {
 	if len(b.loads) > 0 {
 		v.launch(b)
 	}
+}
+
+// NotOnDisk returns those of the pieces that the disk tier cannot serve. Only they
+// are worth a Prefetch on a mere guess, since only they would cost a seek.
+func (v *Volume) NotOnDisk(pieces []Piece) (absent []Piece) {
+	if v.disk == nil || len(pieces) == 0 {
+		return pieces
+	}
+	keys, entries := make([]Key, len(pieces)), make([]diskcache.Entry, len(pieces))
+	for i, p := range pieces {
+		keys[i] = p.Key
+	}
+	v.disk.Lookup(keys, entries)
+	for i, p := range pieces {
+		if p.Trust == RAMOnly || judge(&load{Piece: p, size: p.length(), entry: entries[i]}) != fromDisk {
+			absent = append(absent, p)
+		}
+	}
+	return absent
 }
 
 // Spare returns the RAM that is left for pieces, by which to size a Prefetch.

@@ -38,6 +38,7 @@ func (m *mountCommand) run(cmd *cobra.Command) error {
 	began, stats := time.Now(), mountStats{Status: "ok"}
 	cache, err := m.cache.open(log)
 	if err == nil {
+		cache.Reserve(cache.RAM() / 16) // for the garbage that a full RAM tier makes
 		serve := m.serveTree
 		if m.raw {
 			serve = m.serveRaw

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/zeebo/xxh3"
@@ -21,6 +22,8 @@ const (
 	diskIno = 3
 	// rawWindow keeps a disk streaming. More overshoots, unless guessing pays.
 	rawWindow = 3 << 20
+	// warmWindow is enough to hide the disk tier's delay.
+	warmWindow = 512 << 10
 	// streamFrom is the length from which a sequence counts as a stream.
 	streamFrom = 3 * block
 )
@@ -86,6 +89,8 @@ type raw struct {
 	sequences sequences
 	maxWindow int64
 	clusters  clusters
+	// warm says that the disk tier had all of the last guess.
+	warm atomic.Bool
 }
 
 // describe gives the file the source's owner, read permissions and time.
@@ -148,7 +153,9 @@ func (r *raw) prefetch(offset, length int64) {
 		}
 	}
 	window := r.maxWindow
-	if !r.clusters.paying() {
+	if r.warm.Load() {
+		window = min(window, warmWindow)
+	} else if !r.clusters.paying() {
 		window = min(window, rawWindow)
 	}
 	from, to, before := r.sequences.note(diskIno, offset, length, window)
@@ -156,6 +163,10 @@ func (r *raw) prefetch(offset, length int64) {
 		for _, near := range r.clusters.note(number, before >= streamFrom) {
 			add(near)
 		}
+	}
+	if len(pieces) > 0 {
+		pieces = r.volume.NotOnDisk(pieces)
+		r.warm.Store(len(pieces) == 0)
 	}
 	if from < to {
 		for number := from / block; number*block < to; number++ {
