@@ -56,6 +56,13 @@ func (b Bitmap) And(other Bitmap) Bitmap {
 	return b.combine(other, func(x, y byte) byte { return x & y })
 }
 
+// Add adds to b the inodes of other, which is as long.
+func (b Bitmap) Add(other Bitmap) {
+	for ino := range other.All() {
+		b.Set(ino)
+	}
+}
+
 func (b Bitmap) combine(other Bitmap, op func(x, y byte) byte) Bitmap {
 	result := make(Bitmap, len(b))
 	for i, x := range b {

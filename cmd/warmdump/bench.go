@@ -4,13 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"warmdump/ufs/bench"
-	"warmdump/ufs/dump/dumpdates"
 )
 
 const maxBenchRuns = 1000
@@ -57,12 +55,7 @@ removes, and changes neither the real cache nor dumpdates.`,
 	flags := cmd.Flags()
 	flags.Func("runs", "dump `N` times in each mode (default 3)", between(&f.Runs, 1, maxBenchRuns))
 	flags.Func("level", "measure a dump of level `N` (default 0)", between(&f.Level, 0, maxDumpLevel))
-	flags.FuncP("since", "T", "the base `DATE` of an incremental, as dumpdates or RFC 3339 writes it", func(text string) (err error) {
-		if f.Base, err = time.Parse(time.RFC3339, text); err != nil {
-			f.Base, err = dumpdates.ParseDate(text, time.Local)
-		}
-		return err
-	})
+	flags.FuncP("since", "T", "the base `DATE` of an incremental, as dumpdates or RFC 3339 writes it", baseDate(&f.Base))
 	flags.StringVar(&f.Partition, "partition", "", "pick the volume on a whole disk by `ID`: a number, label or letter")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON instead of a table")
 	f.cache.register(flags)

@@ -77,12 +77,7 @@ func (f *dumpFlags) register(fs *pflag.FlagSet) {
 	fs.BoolVar(&f.updateAnyway, "update-on-read-errors", false, "let -u record a dump that could not read everything")
 	fs.StringVarP(&f.datesPath, "dumpdates", "D", "", "use `FILE` as dumpdates (default $WARMDUMP_DUMPDATES, or the system's)")
 	fs.StringVarP(&f.source.Name, "name", "U", "", "call the volume `NAME` in dumpdates and the cache")
-	fs.FuncP("since", "T", "dump what has changed since `DATE`, as dumpdates or RFC 3339 writes it", func(text string) (err error) {
-		if f.since, err = time.Parse(time.RFC3339, text); err != nil {
-			f.since, err = dumpdates.ParseDate(text, time.Local)
-		}
-		return err
-	})
+	fs.FuncP("since", "T", "dump what has changed since `DATE`, as dumpdates or RFC 3339 writes it", baseDate(&f.since))
 	fs.Func("date", "date the dump `TIME`, in RFC 3339", func(text string) (err error) {
 		if f.date, err = time.Parse(time.RFC3339, text); err != nil || f.date.Unix() < 1 {
 			return errors.New("want a time after 1970, like 2026-06-01T23:00:00Z")
@@ -198,4 +193,14 @@ func (f *dumpFlags) destination() string {
 		return path + " on host " + host
 	}
 	return f.file
+}
+
+// baseDate parses a flag's date, in RFC 3339 or as dumpdates writes it.
+func baseDate(into *time.Time) func(string) error {
+	return func(text string) (err error) {
+		if *into, err = time.Parse(time.RFC3339, text); err != nil {
+			*into, err = dumpdates.ParseDate(text, time.Local)
+		}
+		return err
+	}
 }

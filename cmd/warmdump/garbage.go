@@ -7,9 +7,9 @@ import (
 	"sync"
 )
 
-// allowedGarbage holds for heaps of 8 to 320 MiB. Smaller ones get four times
+// allowedGarbage holds for heaps of 6 to 240 MiB. Smaller ones get four times
 // their size, and larger ones a tenth.
-const allowedGarbage = 32 << 20
+const allowedGarbage = 24 << 20
 
 // limitGarbage keeps the process near -C. A fixed percentage would either let a
 // full RAM tier overshoot by that much, or collect a small heap all the time.

@@ -22,9 +22,6 @@ const (
 	SettleTime = 5 * time.Minute
 	// largeFile is the size from which a file might be swap or a disk image.
 	largeFile = 1 << 20
-	// A file of hugeFile and more that has changed will likely change again, and
-	// is not worth the thousands that it would displace.
-	hugeFile = 64 << 20
 	// unsettledMark keeps a record of an unsettled file from ever passing for one
 	// of the same inode once it has settled. Like a DirSalt, it spares the low
 	// half of a version, by which dead records are told.
@@ -174,11 +171,10 @@ func (v *Volume) vouch(f *file) tier.Piece {
 		Key:     tier.Key{Object: uint64(f.Ino)},
 		Version: v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt, // rule 2
 		Stamp:   fresh.stamp,
-		Class:   tier.Small,
+		Class:   v.classOf(&f.Inode),
 	}
 	switch {
 	case f.Mode.Type() == ufs.TypeDir:
-		p.Class = tier.Metadata
 		p.Version ^= fresh.now.DirSalt
 		if !fresh.dirsTallied.Load() || f.Ino == ufs.RootIno { // rule 6; Open reads the root before any tally
 			p.Trust = tier.ByStamp
@@ -187,13 +183,9 @@ func (v *Volume) vouch(f *file) tier.Piece {
 			p.Stamp = fresh.session
 		}
 	case f.Size >= largeFile:
-		p.Class = tier.Large
 		if v.options.Full { // rule 4
 			p.Trust = tier.ByStamp
 		}
-	}
-	if !v.options.Full && p.Class != tier.Metadata && f.Size < hugeFile {
-		p.Class = tier.Changed // tomorrow's incremental will want it again
 	}
 	if v.unsettled(&f.Inode) { // rule 3
 		p.Version ^= unsettledMark

@@ -23,9 +23,25 @@ const (
 	attrsPart = 4 << partShift
 	// mapsAhead is how many indirect blocks of one file are fetched ahead of need.
 	mapsAhead = 16
+	// A file of hugeFile and more that has changed will likely change again, and
+	// is not worth the thousands that it would displace.
+	hugeFile = 64 << 20
 )
 
 var errLoop = errors.New("its block pointers go round in circles")
+
+// classOf says what a file's data is worth in a full cache.
+func (v *Volume) classOf(in *ufs.Inode) tier.Class {
+	switch {
+	case in.Mode.Type() == ufs.TypeDir:
+		return tier.Metadata
+	case !v.options.Full && in.Size < hugeFile:
+		return tier.Changed // tomorrow's incremental will want it again
+	case in.Size < largeFile:
+		return tier.Small
+	}
+	return tier.Large
+}
 
 // cutter cuts files into pieces. It reuses its buffers from file to file.
 type cutter struct {
