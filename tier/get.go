@@ -1,10 +1,6 @@
 package tier
 
-import (
-	"context"
-
-	"warmdump/diskcache"
-)
+import "context"
 
 // Get returns a piece's bytes, from RAM, the disk tier or the source. They are
 // shared, so the caller must not write to them. Beside an [UnreadError] they
@@ -44,23 +40,14 @@ func (v *Volume) Prefetch(pieces []Piece) {
 	}
 }
 
-// NotOnDisk returns those of the pieces that the disk tier cannot serve. Only they
-// are worth a Prefetch on a mere guess, since only they would cost a seek.
-func (v *Volume) NotOnDisk(pieces []Piece) (absent []Piece) {
-	if v.disk == nil || len(pieces) == 0 {
-		return pieces
-	}
-	keys, entries := make([]Key, len(pieces)), make([]diskcache.Entry, len(pieces))
-	for i, p := range pieces {
-		keys[i] = p.Key
-	}
-	v.disk.Lookup(keys, entries)
-	for i, p := range pieces {
-		if p.Trust == RAMOnly || judge(&load{Piece: p, size: p.length(), entry: entries[i]}) != fromDisk {
-			absent = append(absent, p)
-		}
-	}
-	return absent
+// OnDisk reports whether the disk tier can serve the piece. Guessing at what
+// comes next pays only where a miss costs a seek.
+func (v *Volume) OnDisk(p Piece) bool {
+	b := &batch{}
+	b.add(&p, p.length())
+	b.loads[0].origin = missUncacheable
+	v.consultIndex(b)
+	return b.loads[0].origin == fromDisk
 }
 
 // Spare returns the RAM that is left for pieces, by which to size a Prefetch.

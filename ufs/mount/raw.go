@@ -89,7 +89,7 @@ type raw struct {
 	sequences sequences
 	maxWindow int64
 	clusters  clusters
-	// warm says that the disk tier had all of the last guess.
+	// warm says that the disk tier had the last block that prompted a guess.
 	warm atomic.Bool
 }
 
@@ -165,8 +165,10 @@ func (r *raw) prefetch(offset, length int64) {
 		}
 	}
 	if len(pieces) > 0 {
-		pieces = r.volume.NotOnDisk(pieces)
-		r.warm.Store(len(pieces) == 0)
+		warm := r.volume.OnDisk(r.piece(offset / block))
+		if r.warm.Store(warm); warm {
+			pieces = pieces[:0]
+		}
 	}
 	if from < to {
 		for number := from / block; number*block < to; number++ {

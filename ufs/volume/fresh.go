@@ -244,7 +244,7 @@ func (v *Volume) Changed() bool {
 	if v.changed.Load() {
 		return true
 	}
-	if v.fresh.now.Image == 0 && time.Since(time.Unix(0, v.lastChecked.Load())).Abs() < recheckAfter {
+	if v.fresh.now.Image == 0 && v.checkedWithin(recheckAfter) {
 		return false
 	}
 	began := time.Now()
@@ -253,6 +253,10 @@ func (v *Volume) Changed() bool {
 	}
 	v.lastChecked.Store(began.UnixNano())
 	return v.changed.Load()
+}
+
+func (v *Volume) checkedWithin(d time.Duration) bool {
+	return time.Since(time.Unix(0, v.lastChecked.Load())).Abs() < d
 }
 
 func (v *Volume) sourceDiffers() bool {

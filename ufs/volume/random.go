@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"time"
 
 	"warmdump/tier"
 	"warmdump/ufs"
@@ -41,8 +42,13 @@ func (v *Volume) Inode(ctx context.Context, ino ufs.Ino) (*ufs.Inode, error) {
 	return in, v.parse(ino, raw, nil, in)
 }
 
+// guardEvery spares most calls a look at the source, which may be slow to stat.
+// In between, only cached bytes of the old state are served: each read of the
+// source is checked on its own.
+const guardEvery = 5 * time.Millisecond
+
 func (v *Volume) guard() error {
-	if v.guarded.Store(true); v.Changed() {
+	if v.guarded.Store(true); v.changed.Load() || !v.checkedWithin(guardEvery) && v.Changed() {
 		return ErrChanged
 	}
 	return nil
