@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"warmdump/tier"
 	"warmdump/ufs"
 	"warmdump/ufs/ufstest"
 	"warmdump/ufs/ufstest/dumptest"
@@ -455,4 +456,25 @@ func TestRefreshCuresWhatLeavesNoTrace(t *testing.T) {
 	h.Dump(v.Path, 0).Says("a refresh was asked for").Cold()
 	h.Refresh = false
 	h.Dump(v.Path, 0).Quiet().Warm(bystanders + 2*small)
+}
+
+func TestRule3ALiveDirectoryIsReadByItsPresentInode(t *testing.T) {
+	v, h := ordinary(t, mkfs.Options{Size: 64 << 20, Inodes: 10000})
+	v.Mkdir("gone").WriteFile("inside", nil)
+	runs, _ := v.At("gone").Map()
+	h.Located = func(t *locate.Target) { t.Writable = true }
+	h.Prepared = func() {
+		v.Remove("gone/inside")
+		v.Remove("gone")
+		v.Sync()
+		v.Patch(runs[0].Offset, noise(3, 512)) // as the next file to get it would
+		v.Sync()
+	}
+	// The directories must not fit in RAM, or pass III would not look again.
+	h.Cache = tier.Options{RAM: tier.MinRAM}
+	for i := range 9000 {
+		v.Mkdir(fmt.Sprint(i))
+	}
+	settle(v)
+	h.Try(v.Path, 0).Loses(0).Says("changed during the dump")
 }

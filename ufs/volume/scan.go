@@ -138,8 +138,10 @@ func (v *Volume) admit(in *ufs.Inode) {
 	wanted := v.options.Visit == nil || v.options.Visit(in)
 	if in.Mode.Type() == ufs.TypeDir {
 		v.Dirs.Set(in.Ino)
-		v.heldDirs.add(in)
 		v.dirBytes += in.Size + dirCost
+		if !v.target.Writable { // one removed meanwhile would read as damaged
+			v.heldDirs.add(in)
+		}
 	} else if wanted && !v.Live() { // a live file's blocks may be another's by the time it is read
 		v.heldFiles.add(in)
 		if v.hasMaps(in) && int64(len(v.firstMapped)*v.Super.BlockSize) < v.options.Cache.RAM()/32 {
