@@ -45,6 +45,7 @@ func isolated(dir string) []string {
 func warmdump(t testing.TB, dir string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), "warmdump", args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), isolated(dir)...)
+	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir()) // Debian's restore names its scratch files by the dump's date alone
 	return cmd
 }
 

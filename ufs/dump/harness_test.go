@@ -91,6 +91,7 @@ func (s site) stockRestore() ufstest.Manifest {
 	for _, archive := range s.Chain() {
 		restore := exec.Command(testenv.Tool(s.t, "restore"), "-rf", archive)
 		restore.Dir = dir
+		restore.Env = append(os.Environ(), "TMPDIR="+s.t.TempDir()) // its scratch files are named by the dump's date alone
 		out, err := restore.CombinedOutput()
 		if err != nil || strings.Contains(string(out), "bad entry") || strings.Contains(string(out), "cannot remove") {
 			s.t.Fatalf("restore: %v\n%s", err, out)
