@@ -94,6 +94,7 @@ func (d *Dir) measure() (usage, error) {
 	}
 	u := usage{budget: cmp.Or(d.remembered(), d.options.Budget, DefaultBudget)}
 	volumes := map[string]int64{}
+	var expected int64
 	for _, name := range append(names, ".") {
 		match := volumeFile.FindStringSubmatch(name)
 		if match == nil && name != budgetFile && name != tagFile && name != "." {
@@ -104,6 +105,9 @@ func (d *Dir) measure() (usage, error) {
 			continue
 		} else if err != nil {
 			return usage{}, err
+		}
+		if e := d.expected.Load(); e != nil && e.device == uint64(st.Dev) { //nolint:unconvert // it is narrower on some systems
+			expected = e.bytes
 		}
 		size := (min(max(st.Size, st.Blocks*512), maxBudget) + blockSize - 1) &^ (blockSize - 1)
 		if match != nil {
@@ -120,7 +124,7 @@ func (d *Dir) measure() (usage, error) {
 	slices.SortStableFunc(u.volumes, func(a, b volumeUsage) int { return cmp.Compare(b.bytes, a.bytes) })
 	err = control(d.root, func(fd int) error {
 		total, free, err := d.options.space(fd)
-		u.limit = max(min(u.budget, u.used+free-total/10), 0)
+		u.limit = max(min(u.budget, u.used+free-expected-total/10), 0)
 		return err
 	})
 	return u, err

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -45,7 +46,8 @@ type Options struct {
 // Dir is an open cache directory. It is safe for concurrent use.
 type Dir struct {
 	disk
-	options Options
+	options  Options
+	expected atomic.Pointer[expectation]
 }
 
 // DefaultDir returns the cache directory for this user, who may have none: "".

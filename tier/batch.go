@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"warmdump/diskcache"
 )
@@ -54,6 +55,8 @@ type batch struct {
 	// arrived runs when every load has its bytes, just before done is closed.
 	arrived func()
 	done    chan struct{}
+	// settled is when that was.
+	settled time.Time
 }
 
 // fits reports whether the batch can take a piece of this size.

@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"math"
 	"sync"
 
 	"warmdump/diskcache"
@@ -71,6 +72,24 @@ func (c *Cache) openDir() *diskcache.Dir {
 
 // Dir returns where the disk tier lives, or "" if there is none.
 func (c *Cache) Dir() string { return c.options.Dir }
+
+// Expect tells the disk tier that so many more bytes are going to be written to the
+// file system with this device number. Call it after opening a volume.
+func (c *Cache) Expect(device uint64, bytes int64) {
+	if c.dir != nil {
+		c.dir.Expect(device, bytes)
+	}
+}
+
+// GiveWay shrinks the disk tier if its file system is nearly full, and returns how
+// many bytes may be written before the next call. Call it after opening a volume.
+func (c *Cache) GiveWay() (headroom int64) {
+	if c.dir == nil {
+		return math.MaxInt64
+	}
+	_, headroom = c.dir.GiveWay()
+	return headroom
+}
 
 // RAM returns the bytes that the cache may use.
 func (c *Cache) RAM() int64 { return c.options.RAM }

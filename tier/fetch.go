@@ -2,6 +2,7 @@ package tier
 
 import (
 	"sync/atomic"
+	"time"
 
 	"warmdump/diskcache"
 )
@@ -185,6 +186,7 @@ func adjoins(a, b []byte) bool {
 
 // settle publishes a batch whose bytes have all arrived.
 func (v *Volume) settle(b *batch) {
+	b.settled = time.Now()
 	if b.stream == nil {
 		v.checkGuard(b)
 	}

@@ -3,6 +3,7 @@ package tier
 import (
 	"context"
 	"iter"
+	"time"
 )
 
 // Result is a piece's outcome in a [Stream].
@@ -14,6 +15,8 @@ type Result struct {
 	Err error
 	// Cached says that the bytes did not come from the source.
 	Cached bool
+	// Arrived is a moment after the bytes were read.
+	Arrived time.Time
 }
 
 // tagged is a batch with what the client attached to its pieces.
@@ -117,7 +120,7 @@ func deliver[T any](ctx context.Context, b tagged[T], yield func(T, Result) bool
 	}
 	for i := range b.loads {
 		l := &b.loads[i]
-		r := Result{Data: l.data, Err: l.err, Cached: !l.origin.missed() && l.size > 0}
+		r := Result{Data: l.data, Err: l.err, Cached: !l.origin.missed() && l.size > 0, Arrived: b.settled}
 		if l.leader != nil {
 			r.Data, r.Err = l.wait(ctx)
 		}

@@ -80,6 +80,38 @@ type Attr struct {
 	ExtSize                    int32  // bytes of extended attributes
 }
 
+// Identity is what stays the same for as long as an inode's number belongs to one file.
+type Identity struct {
+	Type  Mode
+	Gen   uint32
+	Birth Time
+}
+
+// Identity leaves out the birth time if there is a generation number, since
+// utimes(2) can move it.
+func (a *Attr) Identity() Identity {
+	if a.Gen != 0 {
+		return Identity{Type: a.Mode.Type(), Gen: a.Gen}
+	}
+	return Identity{Type: a.Mode.Type(), Birth: a.Birth}
+}
+
+// Unique reports whether the next file with this number is bound to have another
+// identity. It is not on a UFS1 volume whose kernel sets no generation numbers.
+func (id Identity) Unique() bool { return id.Gen != 0 || id.Birth != Time{} }
+
+// SameFile reports whether two states of an inode are proven to be of one file.
+// A file that had no generation number may have been given one since.
+func (a *Attr) SameFile(b *Attr) bool {
+	switch {
+	case a.Mode.Type() != b.Mode.Type():
+		return false
+	case a.Gen != 0 && b.Gen != 0:
+		return a.Gen == b.Gen
+	}
+	return a.Ino == RootIno || a.Birth == b.Birth && (a.Birth != Time{} || a.Ctime == b.Ctime)
+}
+
 // Inode is a parsed inode.
 type Inode struct {
 	Attr

@@ -57,7 +57,8 @@ func dumpSample(ctx context.Context, out io.Writer, dir, name string) (r demoRun
 	if err := pagecache.Drop(dir); err != nil { // as after a reboot
 		return r, err
 	}
-	args := []string{"dump", "-0af", name + ".dump", "--cache-dir", "cache", "--stats", name + ".json", "sample.img"}
+	// An archive says when it was made, so two are alike only with one --date.
+	args := []string{"dump", "-0af", name + ".dump", "--date", "2026-06-02T00:00:00Z", "--cache-dir", "cache", "--stats", name + ".json", "sample.img"}
 	fmt.Fprintln(out, "$ warmdump", strings.Join(args, " "))
 	cmd := exec.CommandContext(ctx, filepath.Join(dir, "warmdump"), args...)
 	cmd.Dir = dir

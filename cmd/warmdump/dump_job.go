@@ -1,18 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 
+	"warmdump/tier"
 	"warmdump/ufs/dump"
 	"warmdump/ufs/dump/dumpdates"
+	"warmdump/ufs/tape"
 	"warmdump/ufs/tape/media"
 	"warmdump/ufs/volume"
 	"warmdump/ufs/volume/locate"
@@ -25,6 +27,8 @@ type dumpJob struct {
 	progress *dumpProgress
 	started  time.Time
 	report   dumpReport
+	// base is what the dump builds on, or nil.
+	base *dumpdates.Entry
 }
 
 // run leaves the source and the cache closed, and the report filled in.
@@ -52,7 +56,10 @@ func (j *dumpJob) run(ctx context.Context) error {
 			return fmt.Errorf("-u cannot record the dump: %w", err)
 		}
 	}
-	base := j.findBase(ctx, target.Name)
+	table := j.readDates(ctx)
+	now := cmp.Or(f.date, clock())
+	j.base = j.findBase(table, target.Name, now)
+	base := cmp.Or(j.base, &dumpdates.Entry{})
 	host, _ := os.Hostname() // only a label in the archive
 	kind := "dump"
 	if f.estimate {
@@ -61,7 +68,7 @@ func (j *dumpJob) run(ctx context.Context) error {
 	plan, err := dump.Prepare(ctx, target,
 		volume.Options{Cache: cache, Kind: kind, Refresh: f.cache.refresh, Log: j.log.volumeNote},
 		dump.Options{
-			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Base: base.Date, Census: base.Census,
+			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Now: now, Base: base.Date, BaseID: base.ID, Census: base.Census,
 			Lazy: f.estimate, NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
 		})
 	if err != nil {
@@ -69,36 +76,62 @@ func (j *dumpJob) run(ctx context.Context) error {
 	}
 	defer plan.Close()
 
-	j.announce(target, plan, base)
+	if plan.Base.IsZero() {
+		j.base = nil
+	}
+	j.place(table, target.Name, plan)
+	j.announce(target, plan)
 	if f.estimate {
 		return nil
 	}
-	if err := j.write(ctx, target, plan); err != nil {
+	if err := j.write(ctx, target, plan, cache); err != nil {
 		return aborted(err)
 	}
 	return nil
 }
 
-// findBase returns the zero Entry for a full dump.
-func (j *dumpJob) findBase(ctx context.Context, name string) dumpdates.Entry {
+// readDates reads dumpdates, which every dump needs for its rank. Only one that
+// looks for a base there tells of trouble.
+func (j *dumpJob) readDates(ctx context.Context) dumpdates.Table {
 	f := j.flags
-	if !f.since.IsZero() || f.level == 0 {
-		return dumpdates.Entry{Date: f.since}
+	if f.level == 0 || !f.since.IsZero() {
+		table, _ := f.dates().Read(ctx)
+		return table
 	}
 	table, err := readDumpdates(ctx, f.dates(), j.log)
 	if err != nil {
 		j.log.printf("WARNING: %v", err)
 	}
-	base, found := table.Base(name, f.level)
-	if !found {
+	return table
+}
+
+// findBase returns nil for a full dump.
+func (j *dumpJob) findBase(table dumpdates.Table, name string, now time.Time) *dumpdates.Entry {
+	f := j.flags
+	switch {
+	case f.since.Unix() > now.Unix():
+		j.log.print("the date given with -T is in the future: this will be a full dump")
+		return nil
+	case !f.since.IsZero():
+		return &dumpdates.Entry{Date: f.since}
+	case f.level == 0:
+		return nil
+	}
+	base, why := table.Base(name, f.level, now)
+	switch {
+	case base == nil && why == "":
 		j.log.printf("%s records no dump of %s below level %d: this will be a full dump", f.dates().Path, name, f.level)
+	case base == nil:
+		j.log.print(why + ": this will be a full dump")
+	case why != "":
+		j.log.printf("%s: building on level %d", why, base.Level)
 	}
 	return base
 }
 
 // announce prints the stock dump's opening lines. They follow the passes that
 // they name, because the date depends on what those find.
-func (j *dumpJob) announce(target *locate.Target, plan *dump.Plan, base dumpdates.Entry) {
+func (j *dumpJob) announce(target *locate.Target, plan *dump.Plan) {
 	f := j.flags
 	j.log.printf("Date of this level %d dump: %s", f.level, ctime(j.date(plan)))
 	switch {
@@ -107,7 +140,7 @@ func (j *dumpJob) announce(target *locate.Target, plan *dump.Plan, base dumpdate
 	case plan.Base.IsZero():
 		j.log.print("Date of last level 0 dump: the epoch")
 	default:
-		j.log.printf("Date of last level %d dump: %s", base.Level, ctime(plan.Base))
+		j.log.printf("Date of last level %d dump: %s", j.base.Level, ctime(plan.Base))
 	}
 
 	source := locate.Name(target.Device, target.Partition)
@@ -131,7 +164,7 @@ func (j *dumpJob) announce(target *locate.Target, plan *dump.Plan, base dumpdate
 	j.report.Date, j.report.BaseDate, j.report.EstimatedBytes = optionalTime(j.date(plan)), optionalTime(plan.Base), records<<10
 }
 
-func (j *dumpJob) write(ctx context.Context, target *locate.Target, plan *dump.Plan) error {
+func (j *dumpJob) write(ctx context.Context, target *locate.Target, plan *dump.Plan, cache *tier.Cache) error {
 	f := j.flags
 	source, err := target.Source.Stat()
 	if err != nil {
@@ -139,7 +172,7 @@ func (j *dumpJob) write(ctx context.Context, target *locate.Target, plan *dump.P
 	}
 	options := media.Options{
 		Pipe: f.pipe, BlockKiB: f.blockKiB, VolumeKiB: f.volumeSize(), Compress: f.compress,
-		Source: source, Log: j.log.print,
+		Source: source, MakeRoom: f.cache.makeRoom, Log: j.log.print,
 	}
 	if f.pipe == "" {
 		options.Names = strings.Split(f.file, ",")
@@ -153,26 +186,29 @@ func (j *dumpJob) write(ctx context.Context, target *locate.Target, plan *dump.P
 		return err
 	}
 
+	defer output.Close()
+	watched := &watchedOutput{Output: output, cache: cache}
+	if f.compress == "" {
+		watched.toCome = plan.Records * tape.RecordSize
+	}
+
 	began := time.Now()
 	j.progress.follow(plan)
-	result, err := plan.Write(ctx, output)
+	result, err := plan.Write(ctx, watched)
 	j.progress.follow(nil)
 	j.report.Bytes, j.report.Volumes = plan.Written()<<10, result.Volumes
-	j.report.ReadErrors, j.report.DamagedFiles = result.ReadErrors, result.Damaged
+	j.report.ReadErrors, j.report.DamagedFiles, j.report.ChangedFiles = result.ReadErrors, result.Damaged, result.Changed
 	if err != nil {
-		output.Abort()
 		return err
 	}
-	damaged := result.Damaged > 0
-	if err := output.Commit(damaged && !f.updateAnyway); err != nil {
+	if err := output.Finish(); err != nil {
 		return err
 	}
 	j.summarise(result, time.Since(began))
 
-	if f.update && (!damaged || f.updateAnyway) {
-		if err := j.record(ctx, target.Name, plan); err != nil {
-			return fmt.Errorf("the archive is written, but not recorded: %w", err)
-		}
+	damaged := result.Damaged > 0
+	if err := j.publish(ctx, target.Name, plan, output, damaged); err != nil {
+		return err
 	}
 	if names := options.Names; len(names) > 1 {
 		j.log.printf("Closing %s", names[min(result.Volumes, len(names))-1])
@@ -198,23 +234,6 @@ func (j *dumpJob) summarise(result dump.Result, took time.Duration) {
 	} else {
 		j.log.printf("finished in %.0f seconds, throughput %.0f KBytes/sec", took.Seconds(), float64(result.Records)/took.Seconds())
 	}
-}
-
-func (j *dumpJob) record(ctx context.Context, name string, plan *dump.Plan) error {
-	dates := j.flags.dates()
-	entry := dumpdates.Entry{Name: name, Level: j.flags.level, Date: j.date(plan)}
-	err := dates.Record(ctx, entry, plan.WriteCensus, func(err error) {
-		j.log.cacheNote("the next incremental will go by the date alone: " + err.Error())
-	})
-	if err != nil {
-		return err
-	}
-	if runtime.GOOS == "freebsd" && len(name) > dumpdates.NameWidth {
-		j.log.printf("WARNING: the stock dump cannot update %s while it holds so long a name; -U sets a shorter one", dates.Path)
-	}
-	j.report.Recorded = true
-	j.log.printf("level %d dump on %s", entry.Level, ctime(entry.Date))
-	return nil
 }
 
 // date is the one in the archive, which the next dump's base must equal.

@@ -52,15 +52,19 @@ func listDumps(ctx context.Context, out io.Writer, f *dumpFlags, log *dumpLog) e
 	}
 	for _, last := range table.Latest() {
 		entry := listed[last.Name]
-		year, month, day := last.Date.Date()
-		due := entry.Frequency > 0 && time.Now().After(time.Date(year, month, day+entry.Frequency, 0, 0, 0, 0, time.Local))
+		ran := last.Ran().Local()
+		year, month, day := ran.Date()
+		due := entry.Frequency > 0 && clock().After(time.Date(year, month, day+entry.Frequency, 0, 0, 0, 0, time.Local))
+		if f.listDue && entry.Frequency > 0 && ran.After(clock()) {
+			log.printf("WARNING: the last dump of %s is dated %s, which is in the future; it may be due", last.Name, ctime(ran))
+		}
 		mark := ' '
 		if f.listAll && due {
 			mark = '>'
 		}
 		if f.listAll || due {
 			fmt.Fprintf(&text, "%c %8s\t(%6s) Last dump: Level %d, Date %s\n",
-				mark, display.Text(last.Name), display.Text(entry.MountPoint), last.Level, last.Date.Format("Mon Jan _2 15:04"))
+				mark, display.Text(last.Name), display.Text(entry.MountPoint), last.Level, ran.Format("Mon Jan _2 15:04"))
 		}
 	}
 	_, err = io.WriteString(out, text.String())

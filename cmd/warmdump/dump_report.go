@@ -29,6 +29,7 @@ type dumpReport struct {
 	Seconds        float64    `json:"seconds"`
 	ReadErrors     int        `json:"read_errors"`
 	DamagedFiles   int        `json:"damaged_files"`
+	ChangedFiles   int        `json:"changed_files"`
 	tier.Stats
 }
 

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"warmdump/ufs/display"
 )
@@ -19,6 +20,9 @@ const (
 	exitFailed  = 1 // bad usage or input; any error that names no other code
 	exitAborted = 3 // a dump was begun and is not whole
 )
+
+// clock tells the time by which dumps are ranked and judged. Tests set it back and forth.
+var clock = time.Now
 
 // exitError ends the program with a code. A nil err means that the command has
 // already said what went wrong.

@@ -35,7 +35,7 @@ with 1.`,
   warmdump restore --list home.1.dump`,
 		Args: needArchives,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			chain.Archives, chain.Log = args, chainLog(cmd)
+			chain.Archives, chain.Log, chain.Now = args, chainLog(cmd), clock()
 			switch {
 			case list == (target.Dir != ""):
 				return usageError(cmd, errors.New("give either --list or --to DIR"))

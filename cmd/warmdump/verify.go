@@ -32,7 +32,7 @@ exit with 1.`,
   warmdump verify --source /home home.0.dump`,
 		Args: needArchives,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			chain.Archives, chain.Log = args, chainLog(cmd)
+			chain.Archives, chain.Log, chain.Now = args, chainLog(cmd), clock()
 			if cmd.Flags().Changed("source") {
 				return verifyWithSource(cmd, chain, request)
 			}

@@ -2,10 +2,12 @@ package dump
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -17,16 +19,21 @@ import (
 // All numbers are little-endian:
 //
 //	"wdcensus" | version u32 | flags u32 | fs_id 2 x u32 | last write i64
-//	an inode:  uvarint (distance from the one before << 1 | unsaved) | state u32 | identity u16 |
+//	an inode:  uvarint (distance from the one before << 1 | unsaved) | state u32 | identity u32 |
 //	           uvarint (a directory's parent, else 0)
 //	xxh3 of all the above u64
+//
+// Version 1 has only the low 16 bits of each identity.
 const (
 	censusMagic   = "wdcensus"
-	censusVersion = 1
+	censusVersion = 2
 	censusHeader  = 32
 	censusLive    = 1
-	markBytes     = 6
+	markBytes     = 8
 )
+
+// markBytesIn has the length of a mark in each version.
+var markBytesIn = map[uint32]int{1: 6, censusVersion: markBytes}
 
 var errBadCensus = errors.New("its census is damaged, or of an unknown version")
 
@@ -35,28 +42,31 @@ var errBadCensus = errors.New("its census is damaged, or of an unknown version")
 type mark [markBytes]byte
 
 func markOf(a *ufs.Attr) (m mark) {
-	birth := a.Birth
-	if a.Gen != 0 {
-		birth = ufs.Time{} // utimes(2) can move it
-	}
+	id := a.Identity()
 	var facts [56]byte
 	for i, fact := range [...]int64{
-		int64(a.Gen)<<16 | int64(a.Mode.Type()), birth.Sec<<30 | int64(birth.Nsec),
+		int64(id.Gen)<<16 | int64(id.Type), id.Birth.Sec<<30 | int64(id.Birth.Nsec),
 		a.Ctime.Sec, a.Mtime.Sec, int64(a.Ctime.Nsec)<<32 | int64(a.Mtime.Nsec), a.Size, int64(a.Mode),
 	} {
 		binary.LittleEndian.PutUint64(facts[8*i:], uint64(fact))
 	}
 	binary.LittleEndian.PutUint32(m[:], uint32(xxh3.Hash(facts[:])))
-	binary.LittleEndian.PutUint16(m[4:], uint16(xxh3.Hash(facts[:16])))
+	binary.LittleEndian.PutUint32(m[4:], uint32(xxh3.Hash(facts[:16])))
 	return m
 }
 
-func (m mark) sameFile(other mark) bool { return [2]byte(m[4:]) == [2]byte(other[4:]) }
+// sameState and sameIdentity compare with a mark of which so many bytes are known.
+func (m mark) sameState(other mark, length int) bool { return bytes.Equal(m[:length], other[:length]) }
+
+func (m mark) sameIdentity(other mark, length int) bool {
+	return bytes.Equal(m[4:length], other[4:length])
+}
 
 // census is this dump's census.
 type census struct {
 	// marks has one for each inode in use, by rising number.
 	marks ufs.Column[mark]
+	ranks ufs.Ranks
 	// unsaved has the inodes whose present state is in no archive of the chain.
 	unsaved ufs.Bitmap
 	live    bool
@@ -76,17 +86,23 @@ func (p *Plan) WriteCensus(w io.Writer) error {
 		record = binary.LittleEndian.AppendUint32(record, field)
 	}
 	_, _ = out.Write(binary.LittleEndian.AppendUint64(record, uint64(p.volume.Super.LastWrite.Unix()))) // Flush has the error
+	// A lost inode is listed with a blank mark, since an older archive may hold a copy of it.
+	listed := slices.Clone(p.volume.InUse)
+	listed.Add(p.faults.lost)
 	rank, last := 0, ufs.Ino(0)
-	for ino := range p.volume.InUse.All() {
+	for ino := range listed.All() {
 		step := uint64(ino-last) << 1
 		if p.census.unsaved.Has(ino) {
 			step |= 1
 		}
-		m := p.census.marks.At(rank)
+		var m mark
+		if p.volume.InUse.Has(ino) {
+			m, rank = p.census.marks.At(rank), rank+1
+		}
 		record = append(binary.AppendUvarint(record[:0], step), m[:]...)
 		record = binary.AppendUvarint(record, uint64(p.tree.parent(ino)))
 		_, _ = out.Write(record)
-		rank, last = rank+1, ino
+		last = ino
 	}
 	if err := out.Flush(); err != nil {
 		return err
@@ -99,6 +115,7 @@ type baseCensus struct {
 	id        [2]uint32
 	lastWrite int64
 	live      bool
+	markBytes int
 
 	rest    []byte
 	ino     uint64
@@ -117,7 +134,7 @@ func readCensus(path string) (*baseCensus, error) {
 
 func parseCensus(data []byte) (*baseCensus, error) {
 	le, end := binary.LittleEndian, len(data)-8
-	if end < censusHeader || string(data[:8]) != censusMagic || le.Uint32(data[8:]) != censusVersion ||
+	if end < censusHeader || string(data[:8]) != censusMagic || markBytesIn[le.Uint32(data[8:])] == 0 ||
 		xxh3.Hash(data[:end]) != le.Uint64(data[end:]) {
 		return nil, errBadCensus
 	}
@@ -125,6 +142,7 @@ func parseCensus(data []byte) (*baseCensus, error) {
 		live:      le.Uint32(data[12:])&censusLive != 0,
 		id:        [2]uint32{le.Uint32(data[16:]), le.Uint32(data[20:])},
 		lastWrite: int64(le.Uint64(data[24:])),
+		markBytes: markBytesIn[le.Uint32(data[8:])],
 		rest:      data[censusHeader:end],
 	}, nil
 }
@@ -133,12 +151,13 @@ func parseCensus(data []byte) (*baseCensus, error) {
 func (c *baseCensus) seek(ino ufs.Ino) bool {
 	for c.ino < uint64(ino) {
 		step, n := binary.Uvarint(c.rest)
-		if n <= 0 || len(c.rest) < n+markBytes {
+		if n <= 0 || len(c.rest) < n+c.markBytes {
 			return false
 		}
-		c.ino, c.unsaved, c.mark = c.ino+step>>1, step&1 != 0, mark(c.rest[n:])
-		parent, m := binary.Uvarint(c.rest[n+markBytes:])
-		c.parent, c.rest = ufs.Ino(parent), c.rest[n+markBytes+max(m, 0):]
+		c.ino, c.unsaved = c.ino+step>>1, step&1 != 0
+		n += copy(c.mark[:c.markBytes], c.rest[n:])
+		parent, m := binary.Uvarint(c.rest[n:])
+		c.parent, c.rest = ufs.Ino(parent), c.rest[n+max(m, 0):]
 	}
 	return c.ino == uint64(ino)
 }

@@ -16,6 +16,7 @@ func FuzzCensus(f *testing.F) {
 	f.Add(header)
 	f.Add(slices.Concat(header, []byte("\x04marked\x00\x03marked\x02")))
 	f.Add(slices.Concat(header, []byte("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01marked\x80")))
+	f.Add(slices.Concat([]byte(censusMagic+"\x02"), header[9:], []byte("\x04longmark\x00\x03longmark\x02")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = parseCensus(data)
 		c, err := parseCensus(binary.LittleEndian.AppendUint64(slices.Clone(data), xxh3.Hash(data)))
@@ -28,7 +29,7 @@ func FuzzCensus(f *testing.F) {
 				listed++
 			}
 		}
-		if listed*(1+markBytes) > len(data)-censusHeader {
+		if listed*(1+c.markBytes) > len(data)-censusHeader {
 			t.Errorf("%d bytes list %d inodes", len(data), listed)
 		}
 	})

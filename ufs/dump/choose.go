@@ -18,7 +18,7 @@ func (p *Plan) choose(ctx context.Context, s *selection) error {
 	err := v.WalkDirectories(ctx, func(dir *volume.Directory) {
 		p.faults.seeDirectory(dir)
 		for e := range p.tree.children(dir) {
-			p.faults.seeName(e.Ino)
+			p.faults.seeName(dir.Inode.Ino, e, s.changed.Has(dir.Inode.Ino))
 			p.tree.link(dir.Inode.Ino, e.Ino)
 			if s.changed.Has(e.Ino) && !s.noDump.Has(e.Ino) {
 				leading.Set(dir.Inode.Ino)
@@ -28,7 +28,7 @@ func (p *Plan) choose(ctx context.Context, s *selection) error {
 	if err != nil {
 		return err
 	}
-	if len(p.faults.stray) > 0 && v.SkippedInodes() && !p.target.Writable {
+	if p.faults.anyFree && v.SkippedInodes() && !p.target.Writable {
 		return errScanAgain
 	}
 	excluded, err := p.exclude(ctx, s)
@@ -45,7 +45,6 @@ func (p *Plan) choose(ctx context.Context, s *selection) error {
 	p.dumped.Add(dirs)
 	left := s.changed.Without(p.dumped)
 	s.census.unsaved.Add(left)
-	p.dumped.Add(p.hollow)
 	return p.estimate(ctx, s.records, left.Without(v.Dirs))
 }
 

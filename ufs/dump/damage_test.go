@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -116,10 +117,24 @@ func TestDamageIsNamedAndCostsNothingElse(t *testing.T) {
 			}, 0, "cannot be reached from the root", "home/ann",
 		},
 		"an entry that names a free inode": {
-			func(s site) { s.At(letter).Clear(); s.Sync() }, 0, "WARNING: ./home/ann/letter (inode", letter,
+			func(s site) { s.At(letter).Clear(); s.Sync() }, 1, "error: ./home/ann/letter (inode", letter,
+		},
+		"an entry that names a free inode after a crash": {
+			func(s site) { s.At(letter).Clear(); s.Unclean = true; s.Sync() }, 0, "WARNING: ./home/ann/letter (inode", letter,
+		},
+		"a blank inode": {
+			func(s site) { s.Patch(s.At(letter).InodeOffset(), make([]byte, 256)) }, 1, "its inode is blank", letter,
+		},
+		"a blank inode without a name": {
+			func(s site) {
+				at := s.At(letter).InodeOffset()
+				s.SetEntry(letter, 0, 0)
+				s.Sync()
+				s.Patch(at, make([]byte, 256))
+			}, 1, "its inode is blank", letter,
 		},
 		"an entry that names no inode": {
-			func(s site) { s.SetEntry("etc/\x1b[2J", 1<<32-1, ufs.TypeFile); s.Sync() }, 0, `[2J (inode 4294967295) names a free inode`, "",
+			func(s site) { s.SetEntry("etc/\x1b[2J", 1<<32-1, ufs.TypeFile); s.Sync() }, 1, `[2J names inode 4294967295`, "",
 		},
 		"a group's header": {
 			func(s site) { s.put(s.Super.GroupExtent(1).Offset+groupMagicAt, 0) }, 0, "scanning all its inodes", "",
@@ -152,7 +167,9 @@ func TestDamageIsNamedAndCostsNothingElse(t *testing.T) {
 					t.Errorf("the log is not escaped: %q", r.Log)
 				}
 			}
-			_, _ = s.Salvages(want, except...)
+			if log, err := s.Salvages(want, except...); c.damaged > 0 && err == nil {
+				t.Errorf("restore does not tell of the loss:\n%s", log)
+			}
 		})
 	}
 }
@@ -196,9 +213,11 @@ func TestAnIncrementalTellsOfDamageThatItDoesNotTake(t *testing.T) {
 	s.night(0)
 	s.At("etc/rc").Append([]byte("which restore cannot place"))
 	s.evening()
+	want := s.tree()
 	s.Patch(s.dataAt("etc"), make([]byte, 512))
 	s.Refresh = true
 	s.Dump(s.Path, 1).Loses(1).Says("error: ./etc (inode")
+	s.restoreFails(want, "./etc: dump could not read it", "./etc")
 }
 
 func TestALostInodeKeepsItsOlderCopy(t *testing.T) {
@@ -208,7 +227,54 @@ func TestALostInodeKeepsItsOlderCopy(t *testing.T) {
 	want := s.tree()
 	s.Patch(s.At("etc/rc").InodeOffset(), []byte{0xff, 0xff})
 	s.Dump(s.Path, 1).Loses(1).Says("error: ./etc/rc (inode")
-	s.Restores(want)
+	s.restoreFails(want, "./etc/rc: dump could not read it, so this is an older copy")
+}
+
+func TestALostInodeThatMayBeReusedGetsNoOlderCopy(t *testing.T) {
+	s := newSite(t, mkfs.Options{})
+	s.night(0)
+	public := s.reuse("etc/rc", "etc/public")
+	s.evening()
+	want := s.tree().Without(below("etc/public"))
+	s.Patch(public.InodeOffset(), []byte{0xff, 0xff})
+	s.Dump(s.Path, 1).Loses(1)
+	s.restoreFails(want, "./etc/public: is lost")
+	if slices.ContainsFunc(s.stockRestore(), below("etc/public")) {
+		t.Error("the stock restore gives it the old file's contents")
+	}
+}
+
+func TestALostInodeThatIsLaterReusedUnderNoDump(t *testing.T) {
+	s := newSite(t, mkfs.Options{Generations: true})
+	s.night(0)
+	s.evening()
+	at := s.At("etc/rc").InodeOffset()
+	sound := ufstest.OpenImage(t, s.Path).Read(ufs.Extent{Offset: at, Length: 2})
+	s.Patch(at, []byte{0xff, 0xff})
+	s.Dump(s.Path, 1).Loses(1)
+	s.Patch(at, sound)
+	s.reuse("etc/rc", "etc/core").Chflags(ufs.FlagNoDump)
+	s.night(2).Loses(0)
+	s.bothRestore(s.tree().Without(below("etc/core")))
+}
+
+func TestEveryLostInodeIsListedInTheArchive(t *testing.T) {
+	const files = 2000 // more than one block of end records can list
+	s := newSite(t, mkfs.Options{Inodes: 4 * files})
+	var inodes []int64
+	for i := range files {
+		inodes = append(inodes, s.WriteFile(fmt.Sprint("etc/", i), nil).InodeOffset())
+	}
+	s.evening()
+	want := s.tree()
+	for _, at := range inodes {
+		s.Patch(at, make([]byte, 256))
+	}
+	s.Dump(s.Path, 0).Loses(files)
+	if log, _ := s.Salvages(want, "./etc"); strings.Count(log, "is lost") != files {
+		t.Errorf("restore names %d", strings.Count(log, "is lost"))
+	}
+	s.stockRestore()
 }
 
 func TestAnInodeThatFailsItsCheckHashIsDumpedAndNamed(t *testing.T) {
@@ -223,6 +289,7 @@ func TestAnInodeThatFailsItsCheckHashIsDumpedAndNamed(t *testing.T) {
 
 func TestOnlySoManyFilesAreNamed(t *testing.T) {
 	s := newSite(t, mkfs.Options{})
+	s.Unclean = true
 	for i := range ufs.Ino(1100) {
 		s.SetEntry(fmt.Sprint("etc/", i), 1<<20+i, ufs.TypeFile)
 	}

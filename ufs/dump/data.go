@@ -10,7 +10,6 @@ func (p *Plan) DataBytes(ctx context.Context) (int64, error) {
 		switch {
 		case err != nil:
 			return 0, err
-		case p.hollow.Has(in.Ino):
 		case in.Size <= in.Allocated:
 			sum += in.Size
 		default: // sparse, and its last block may be all but unused

@@ -7,6 +7,7 @@
 package dump
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +28,12 @@ type Options struct {
 	HonourNoDump int
 	// Date is the dump's date. If it is zero, the volume decides.
 	Date time.Time
+	// Now is when the dump is made. If it is zero, that is Date, or else the clock.
+	Now time.Time
 	// Base is the date of the dump to build on. If it is zero, everything is dumped.
 	Base time.Time
+	// BaseID names that dump's archive, if it is known.
+	BaseID tape.ID
 	// Census is the file that [Plan.WriteCensus] wrote for the base. Without it,
 	// the base is taken on its date.
 	Census string
@@ -48,6 +53,9 @@ type Plan struct {
 	Date, Base time.Time
 	// Records estimates the archive's size.
 	Records int64
+	// Lineage goes into the archive. A caller that knows the volume's earlier dumps
+	// may correct its Origin before Write.
+	Lineage tape.Lineage
 
 	options Options
 	target  *locate.Target
@@ -55,9 +63,11 @@ type Plan struct {
 	census  *census
 	tree    *tree
 
-	// dumped has the inodes that go into the archive, hollow those that go in
-	// without their contents, and disowned those whose old copies restore must delete.
-	dumped, hollow, disowned ufs.Bitmap
+	// dumped has the inodes that go into the archive, and disowned those that are
+	// left out and whose old copies restore must delete.
+	dumped, disowned ufs.Bitmap
+	// excluded counts the inodes that nodump covers.
+	excluded uint32
 
 	// files is pass IV's reading, if that has begun early.
 	files     iter.Seq2[*volume.Chunk, error]
@@ -78,6 +88,7 @@ func Prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options
 	if o.Log == nil {
 		o.Log = func(string) {}
 	}
+	o.Now = cmp.Or(o.Now, o.Date, time.Now())
 	for ; ; vo.Refresh = false {
 		switch p, err := prepare(ctx, t, vo, o); {
 		case errors.Is(err, errBadBase):
@@ -115,9 +126,12 @@ func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options
 		return nil, err
 	}
 	if p.Date = o.Date; p.Date.IsZero() {
-		p.Date = dumpDate(t, v.NewestChange, p.Base, time.Now())
+		p.Date = dumpDate(t, v.NewestChange, p.Base, o.Now)
 	}
-	p.census.live = v.Live()
+	if p.census.live = v.Live(); v.MayBeWritten() {
+		p.census.ranks = v.InUse.Ranks()
+	}
+	p.Lineage = p.lineage(s)
 	return p, nil
 }
 

@@ -238,6 +238,7 @@ func TestEveryDirectoryFormatSuitsTheStockRestore(t *testing.T) {
 func TestADeviceWithLargeSectors(t *testing.T) {
 	s := newSite(t, mkfs.Options{Version: 1, BlockSize: 4096, FragSize: 512})
 	s.WriteFile("mapped", noise(9, 100_001))
+	s.Clock = time.Now()
 	fromImage, err := os.ReadFile(s.night(0).Archive)
 	must(t, err)
 	s.Refresh = true

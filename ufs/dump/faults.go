@@ -2,9 +2,11 @@ package dump
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"warmdump/ufs"
+	"warmdump/ufs/display"
 	"warmdump/ufs/volume"
 )
 
@@ -15,14 +17,21 @@ type faults struct {
 	named ufs.Bitmap
 	// lost has the inodes that should hold a file, and cannot be read as one.
 	lost ufs.Bitmap
-	// stray has free inodes that are named, and twice directories that are named again.
+	// inBase has the inodes that an unchanged directory names. Their numbers cannot
+	// have been reused, so what the base holds under them is the same file.
+	inBase ufs.Bitmap
+	// anyFree says that a directory names an inode that the scan did not find.
+	anyFree bool
+	// stray has such inodes on a volume that is mounted or has crashed, where a name
+	// may come before its file or outlast it. twice has directories that are named again.
 	stray, twice []ufs.Ino
 	// unsound has the directories that have lost entries.
 	unsound map[ufs.Ino]error
 }
 
 func newFaults(v *volume.Volume) *faults {
-	f := &faults{volume: v, named: make(ufs.Bitmap, len(v.InUse)), lost: make(ufs.Bitmap, len(v.InUse)), unsound: map[ufs.Ino]error{}}
+	set := func() ufs.Bitmap { return make(ufs.Bitmap, len(v.InUse)) }
+	f := &faults{volume: v, named: set(), lost: set(), inBase: set(), unsound: map[ufs.Ino]error{}}
 	f.named.Set(ufs.RootIno)
 	f.lost.Add(v.Lost)
 	return f
@@ -43,7 +52,8 @@ func damageOf(dir *volume.Directory, format ufs.DirFormat) error {
 	return dir.Damage
 }
 
-func (f *faults) seeName(ino ufs.Ino) {
+func (f *faults) seeName(dir ufs.Ino, e ufs.DirEntry, dirChanged bool) {
+	ino := e.Ino
 	switch v := f.volume; {
 	case v.Dirs.Has(ino) && f.named.Has(ino):
 		f.twice = appendFew(f.twice, ino)
@@ -51,8 +61,16 @@ func (f *faults) seeName(ino ufs.Ino) {
 		f.named.Set(ino)
 	case v.Lost.Has(ino) || v.Doubtful.Has(ino):
 		f.lost.Set(ino)
+	case !v.Consistent():
+		f.anyFree, f.stray = true, appendFew(f.stray, ino)
+	case int64(ino) < v.Super.Inodes():
+		f.anyFree = true
+		f.lost.Set(ino)
 	default:
-		f.stray = appendFew(f.stray, ino)
+		f.unsound[dir] = fmt.Errorf("%s names inode %d, which the volume does not have", display.Text(string(e.Name)), ino)
+	}
+	if !dirChanged && int64(ino) < f.volume.Super.Inodes() {
+		f.inBase.Set(ino)
 	}
 }
 

@@ -112,6 +112,27 @@ func (s site) bothRestore(want ufstest.Manifest) {
 	}
 }
 
+// restoreFails requires that restore gives this tree, apart from some paths, and fails saying why.
+func (s site) restoreFails(want ufstest.Manifest, saying string, except ...string) {
+	s.t.Helper()
+	if log, err := s.Salvages(want, append(except, "./clock")...); err == nil || !strings.Contains(log, saying) {
+		s.t.Errorf("want a failure with %q, got %v:\n%s", saying, err, log)
+	}
+}
+
+// reuse removes a file, and makes another that gets its inode number.
+func (s site) reuse(old, path string) mkfs.Node {
+	s.t.Helper()
+	ino := s.At(old).Ino
+	s.Remove(old)
+	s.Group = int(ino) / s.Super.InodesPerGroup
+	file := s.WriteFile(path, noise(99, 5000))
+	if file.Ino != ino {
+		s.t.Fatal("the inode was not reused")
+	}
+	return file
+}
+
 func below(paths ...string) func(ufstest.Row) bool {
 	return func(r ufstest.Row) bool {
 		return slices.ContainsFunc(paths, func(path string) bool { return strings.HasPrefix(r.Path+"/", "./"+path+"/") })

@@ -11,8 +11,8 @@ import (
 // under such a directory is left out wherever else it is linked.
 //
 // They stay in the map of inodes in use, so that restore keeps their old copies.
-// But where the number has passed to a new file, the old copy is another file's:
-// the new one goes into the archive hollow.
+// But where the number may have passed to a new file, the old copy is another
+// file's. It is taken out of that map, which makes restore delete it.
 func (p *Plan) exclude(ctx context.Context, s *selection) (ufs.Bitmap, error) {
 	below, err := p.contents(ctx, s.noDump)
 	if err != nil {
@@ -20,10 +20,17 @@ func (p *Plan) exclude(ctx context.Context, s *selection) (ufs.Bitmap, error) {
 	}
 	excluded := slices.Clone(s.noDump)
 	excluded.Add(below)
-	p.hollow = s.noDump.Without(below).And(s.reborn)
-	p.hollow.Clear(ufs.RootIno)
+	p.excluded = uint32(excluded.Count())
 
-	p.disowned = homeless(s.homes, below, excluded.Without(p.hollow))
+	p.disowned = excluded.And(s.reused).Without(p.faults.inBase)
+	p.disowned.Clear(ufs.RootIno)
+	if s.base != nil {
+		p.disowned.Add(homeless(s.homes, below, excluded.Without(p.disowned)))
+	} else {
+		// Nothing tells where the directories were, or what the base holds of all this.
+		p.disowned.Add(p.tree.subtrees(p.disowned))
+		s.census.unsaved.Add(excluded)
+	}
 	deleted, err := p.contents(ctx, p.disowned)
 	if err != nil {
 		return nil, err

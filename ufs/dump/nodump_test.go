@@ -1,7 +1,10 @@
 package dump_test
 
 import (
+	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"warmdump/ufs"
@@ -100,24 +103,77 @@ func TestADirectorysNumberReusedUnderNoDump(t *testing.T) {
 	s.bothRestore(keeping(s.tree(), then, "tmp"))
 }
 
-func TestANoDumpFileOnAReusedNumberIsHollow(t *testing.T) {
-	for _, o := range []mkfs.Options{{Version: 1, Generations: true}, {Version: 2}} {
-		s := newSite(t, o)
-		s.night(0)
-		secret := s.At("etc/rc").Ino
-		s.Remove("etc/rc")
-		if s.WriteFile("etc/core", noise(9, 1<<20)).Chflags(ufs.FlagNoDump).Ino != secret {
-			t.Fatal("the inode was not reused")
-		}
-		r := s.night(1)
-		if f, ok := r.Files()[secret]; !ok || f.Size != 0 || r.MissBytes >= 1<<20 {
-			t.Errorf("in the archive: %v, with %d bytes; %d bytes were read", ok, len(f.Data), r.MissBytes)
-		}
-		if _, err := s.Salvages(s.tree(), "./etc/core"); err != nil {
-			t.Error(err)
-		}
-		s.At("etc/core").Chflags(0)
-		s.night(2)
-		s.bothRestore(s.tree())
+func TestALeftOutFileNeverGetsItsNumbersOldContents(t *testing.T) {
+	volumes := map[string]mkfs.Options{
+		"generations": {Version: 1, Generations: true}, "birth times": {Version: 2}, "neither": {Version: 1},
 	}
+	// Each makes etc/new on the number of a deleted file or directory, and has nodump cover it.
+	ways := map[string]func(site){
+		"flagged": func(s site) { s.reuse("etc/rc", "etc/new").Chflags(ufs.FlagNoDump) },
+		"flagged, with old times": func(s site) {
+			s.reuse("etc/rc", "etc/new").Chflags(ufs.FlagNoDump).Chtimes(start.AddDate(-9, 0, 0), start.AddDate(-9, 0, 0))
+		},
+		"linked into a nodump directory": func(s site) { s.reuse("etc/rc", "etc/new"); s.Link("etc/new", "tmp/link") },
+		"on a directory's number":        func(s site) { s.reuse("etc/dir", "etc/new").Chflags(ufs.FlagNoDump) },
+		"a directory on a file's number": func(s site) {
+			s.reuse("etc/rc", "etc/new")
+			s.Remove("etc/new")
+			s.Mkdir("etc/new").Chflags(ufs.FlagNoDump).WriteFile("inside", nil)
+		},
+	}
+	for volume, o := range volumes {
+		for way, hide := range ways {
+			for _, census := range []bool{true, false} {
+				t.Run(fmt.Sprint(volume, ", ", way, ", census ", census), func(t *testing.T) {
+					s := newSite(t, o)
+					s.Mkdir("etc/dir").WriteFile("inside", noise(7, 100))
+					s.Mkdir("tmp").Chflags(ufs.FlagNoDump)
+					if base := s.night(0); !census {
+						must(t, os.Remove(base.Census))
+					}
+					hide(s)
+					for level := 1; level <= 2; level++ {
+						s.night(level).Quiet()
+						want := s.tree().Without(below("etc/new", "tmp"))
+						if log, err := s.Salvages(want, "./tmp"); err != nil || !strings.Contains(log, "nodump flag") {
+							t.Errorf("restoring: %v\n%s", err, log)
+						}
+						if slices.ContainsFunc(s.stockRestore(), below("etc/new")) {
+							t.Error("the stock restore gives it the old file's contents")
+						}
+					}
+					s.At("etc/new").Chflags(0)
+					s.At("tmp").Chflags(0)
+					s.night(3)
+					s.bothRestore(s.tree())
+				})
+			}
+		}
+	}
+}
+
+func TestAChangedNoDumpFileKeepsItsOwnOldCopy(t *testing.T) {
+	for _, census := range []bool{true, false} {
+		s := newSite(t, mkfs.Options{Generations: true})
+		s.At("etc/rc").Chflags(ufs.FlagNoDump)
+		base, then := s.night(0), s.tree()
+		s.At("etc/rc").Append([]byte("more"))
+		if census { // without one, only an unchanged directory shows that it is the same file
+			s.WriteFile("etc/other", nil)
+		} else {
+			must(t, os.Remove(base.Census))
+		}
+		s.night(1)
+		s.bothRestore(keeping(s.tree(), then, "etc/rc"))
+	}
+}
+
+func TestAFileThatNoArchiveHasFailsTheRestore(t *testing.T) {
+	s := newSite(t, mkfs.Options{})
+	s.HonourNoDump = 0
+	s.At("etc").Chflags(ufs.FlagNoDump)
+	must(t, os.Remove(s.night(0).Census)) // as after the stock dump
+	s.At("etc").Chflags(0)
+	s.night(1)
+	s.restoreFails(s.tree().Without(below("etc/rc", "etc/motd")), "in none of the archives")
 }

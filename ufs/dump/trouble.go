@@ -43,25 +43,39 @@ func (a *archiver) note(nth int, t trouble) {
 	}
 }
 
-// report names the files that are damaged, missing, or changed while they were read.
-func (a *archiver) report(ctx context.Context) error {
+// unwrittenLosses counts and returns the damaged inodes that have no header in the archive.
+func (a *archiver) unwrittenLosses() []ufs.Ino {
+	lost := slices.Collect(a.faults.lost.All())
+	for _, ino := range lost {
+		a.damaged(ino, a.volume.WhyLost(ino))
+	}
 	// Restore cannot find what has changed in a directory that is damaged and not dumped.
 	for _, dir := range slices.Sorted(maps.Keys(a.faults.unsound)) {
 		if !a.dumped.Has(dir) {
 			a.damaged(dir, a.faults.unsound[dir])
+			lost = append(lost, dir)
 		}
 	}
+	return lost
+}
+
+// report names the files that are damaged, missing, or changed while they were read.
+func (a *archiver) report(ctx context.Context) error {
 	orphans, err := a.orphans(ctx)
 	if err != nil {
 		return err
 	}
-	changed, err := a.volume.ChangedSinceScan(ctx, a.dumped)
-	if err != nil {
-		return err
+	if a.volume.MayBeWritten() {
+		for in, err := range a.volume.ChangedSinceScan(ctx, a.dumped) {
+			if err != nil {
+				return err
+			}
+			a.changed.Set(in.Ino)
+		}
 	}
-	for _, ino := range changed {
-		a.census.unsaved.Set(ino)
-	}
+	a.census.unsaved.Add(a.changed)
+	changed := slices.Collect(a.changed.All())
+	a.result.Changed = len(changed)
 	a.warn(a.faults.stray, "names a free inode, and is left out")
 	a.warn(a.faults.twice, "is a directory with more than one name; run fsck")
 	a.warn(orphans, "cannot be reached from the root, so restore will pass over it; run fsck")

@@ -3,7 +3,6 @@ package dump
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -19,6 +18,8 @@ type Result struct {
 	// Damaged counts the files and directories that are not whole in the
 	// archive, and ReadErrors those of them that bad sectors hit.
 	Damaged, ReadErrors int
+	// Changed counts those that changed on a mounted volume while it was dumped.
+	Changed int
 }
 
 // Write writes the archive, and names in the log each file that is not whole.
@@ -29,7 +30,7 @@ func (p *Plan) Write(ctx context.Context, m tape.Medium) (Result, error) {
 		return Result{}, err
 	}
 	p.writer.Store(w)
-	a := archiver{Plan: p, w: w}
+	a := archiver{Plan: p, w: w, changed: make(ufs.Bitmap, len(p.dumped))}
 	err = a.write(ctx)
 	a.result.Records, a.result.Volumes = w.Records(), w.Volumes()
 	return a.result, err
@@ -39,10 +40,10 @@ func (p *Plan) info() tape.Info {
 	info := tape.Info{
 		Date: p.Date, Base: p.Base, Level: p.options.Level, Label: "none",
 		FileSystem: cmp.Or(p.target.MountPoint, "an unlisted file system"), Device: p.target.Name, Host: p.options.Host,
-		Order: p.volume.Super.Order, UFS1: p.volume.Super.Version == 1,
+		Order: p.volume.Super.Order, ListsLosses: true, Lineage: p.Lineage,
 	}
 	if p.options.NoDates {
-		info.Date, info.Base = time.Time{}, time.Time{}
+		info.Date, info.Base, info.Lineage = time.Time{}, time.Time{}, tape.Lineage{}
 	}
 	return info
 }
@@ -55,145 +56,173 @@ type archiver struct {
 	trouble []trouble
 	// untold says that there was more trouble than is named.
 	untold bool
+	// changed has the inodes that are no longer as the scan saw them.
+	changed ufs.Bitmap
 }
 
 func (a *archiver) write(ctx context.Context) error {
 	v := a.volume
-	for ino := range a.faults.lost.All() {
-		a.damaged(ino, v.WhyLost(ino))
-	}
 	inUse := v.InUse.Without(a.disowned)
-	if !a.Base.IsZero() {
-		inUse.Add(a.faults.lost) // restore then keeps an older copy, where it would otherwise delete it
-	}
+	inUse.Add(a.faults.lost.And(a.faults.inBase)) // restore then keeps the older copy, where it would otherwise delete it
 	if err := a.w.Maps(inUse, a.dumped); err != nil {
 		return err
 	}
 	a.options.Log("dumping (Pass III) [directories]")
-	for dir, err := range v.Directories(ctx, a.dumped.And(v.Dirs)) {
-		if err == nil {
-			err = a.writeDirectory(dir)
-		}
-		if err != nil {
-			return err
-		}
+	if err := a.writeDirectories(ctx, a.dumped.And(v.Dirs)); err != nil {
+		return err
 	}
 	a.options.Log("dumping (Pass IV) [regular files]")
 	if err := a.writeFiles(ctx); err != nil {
 		return err
 	}
-	if err := a.w.Close(); err != nil {
+	// An archive without its end records cannot pass for whole, wherever it has gone.
+	if err := v.CheckAtRest(ctx); err != nil {
+		return err
+	}
+	if err := a.w.Close(a.unwrittenLosses()...); err != nil {
 		return err
 	}
 	return a.report(ctx)
 }
 
-// header returns a file's attributes as the archive has them.
-func (a *archiver) header(in *ufs.Inode, isDir bool) (attr ufs.Attr, hollow bool) {
-	attr, hollow = in.Attr, a.hollow.Has(in.Ino)
-	if attr.Mode == 0 || (attr.Mode.Type() == ufs.TypeDir) != isDir {
-		// It has gone since the scan, but the map has promised it.
-		attr, hollow = ufs.Attr{Ino: in.Ino, Mode: ufs.TypeFile}, true
-		if isDir {
-			attr.Mode = ufs.TypeDir
-		}
+// header returns a file's attributes as the archive has them. The map has promised
+// the inode, so one that has gone since the scan gets an empty stand-in.
+func (a *archiver) header(in *ufs.Inode, gone bool, standIn ufs.Mode) ufs.Attr {
+	if gone {
+		return ufs.Attr{Ino: in.Ino, Mode: standIn}
 	}
-	if hollow {
-		attr.Size, attr.ExtSize = 0, 0
-	}
+	attr := in.Attr
 	if a.options.NoAtime {
 		attr.Atime = attr.Mtime
 	}
-	return attr, hollow
+	return attr
 }
 
-func (a *archiver) writeDirectory(dir *volume.Directory) error {
+func (a *archiver) writeDirectories(ctx context.Context, which ufs.Bitmap) error {
+	if a.volume.MayBeWritten() {
+		return a.writeLiveDirectories(ctx, which)
+	}
+	for dir, err := range a.volume.Directories(ctx, which) {
+		if err == nil {
+			err = a.writeDirectory(dir, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeDirectory leaves out the names of the stale inodes.
+func (a *archiver) writeDirectory(dir *volume.Directory, stale map[ufs.Ino]bool) error {
 	format := a.volume.Super.DirFormat()
-	attr, hollow := a.header(dir.Inode, true)
+	gone := a.isReplaced(dir.Inode)
+	attr := a.header(dir.Inode, gone, ufs.TypeDir)
 	data, damage := format.Portable(dir.Data), cmp.Or(damageOf(dir, format), a.faults.unsound[attr.Ino])
-	if hollow || damage != nil || len(data) == 0 {
-		data = a.rebuild(attr.Ino, data, hollow)
+	if gone {
+		data, damage = nil, dir.Damage
+	}
+	if damage != nil || len(data) == 0 || len(stale) > 0 {
+		data = a.rebuild(attr.Ino, data, stale)
 	}
 	attr.Size = int64(len(data))
 	_ = a.w.Begin(&attr) // the writer keeps its first error for End
 	_ = a.w.Data([]tape.Span{{Length: attr.Size}}, data)
-	if !hollow && dir.Attrs != nil {
+	if !gone && dir.Attrs != nil {
 		_ = a.w.Attrs(dir.Attrs)
 	}
-	return a.end(attr.Ino, damage)
+	return a.end(attr.Ino, ending{damage: damage, gone: gone})
 }
 
 // rebuild returns a directory that has "." and "..", whatever it has lost, and
-// unless it is hollow its other sound entries.
-func (a *archiver) rebuild(dir ufs.Ino, portable []byte, hollow bool) []byte {
+// its other sound entries that are not stale.
+func (a *archiver) rebuild(dir ufs.Ino, portable []byte, stale map[ufs.Ino]bool) []byte {
 	format := ufs.DirFormat{Order: a.volume.Super.Order, Block: 512}
 	entries := []ufs.DirEntry{
 		{Ino: dir, Type: ufs.TypeDir.EntryType(), Name: []byte(".")},
 		{Ino: cmp.Or(a.tree.parent(dir), ufs.RootIno), Type: ufs.TypeDir.EntryType(), Name: []byte("..")},
 	}
 	for e, err := range format.Entries(portable) {
-		if !hollow && err == nil && !isDot(e.Name) {
+		if err == nil && !isDot(e.Name) && !stale[e.Ino] {
 			entries = append(entries, e)
 		}
 	}
 	return format.Pack(slices.Values(entries), 0)
 }
 
+// chunksBetweenChecks is how soon a dump stops once its image has been written to.
+const chunksBetweenChecks = 256
+
 func (a *archiver) writeFiles(ctx context.Context) error {
-	v := a.volume
-	// Hollow files are not read, but take their turn.
-	var waiting []ufs.Attr
-	for in, err := range v.Inodes(ctx, a.hollow.Without(v.Dirs)) {
-		if err != nil {
-			return err
-		}
-		attr, _ := a.header(in, false)
-		waiting = append(waiting, attr)
-	}
-	writeHollow := func(upTo ufs.Ino) {
-		for ; len(waiting) > 0 && waiting[0].Ino <= upTo; waiting = waiting[1:] {
-			_ = a.w.Begin(&waiting[0]) // the writer keeps its first error
-			_ = a.w.End(false)
-		}
-	}
-	var attr ufs.Attr
-	var hollow bool
-	var damage error
 	files := a.files
 	if files == nil {
-		files = v.Read(ctx, a.dumped.Without(v.Dirs).Without(a.hollow))
+		files = a.volume.Read(ctx, a.dumped.Without(a.volume.Dirs))
 	}
+	var end ending
+	chunks := 0
 	for c, err := range files {
+		if chunks++; err == nil && chunks%chunksBetweenChecks == 0 {
+			err = a.volume.CheckImage()
+		}
 		if err != nil {
 			return err
 		}
 		if c.First {
-			writeHollow(c.Inode.Ino)
-			attr, hollow = a.header(c.Inode, false)
-			damage, err = nil, a.w.Begin(&attr)
+			end = ending{gone: c.Gone || a.isReplaced(c.Inode)}
+			attr := a.header(c.Inode, end.gone, ufs.TypeFile)
+			if c.Cut && !end.gone {
+				attr.Size = c.Length
+			}
+			_ = a.w.Begin(&attr) // the writer keeps its first error
 		}
-		damage = cmp.Or(damage, c.Damage)
+		end = ending{damage: cmp.Or(end.damage, c.Damage), gone: end.gone || c.Gone, cut: c.Cut, length: c.Length}
 		switch {
-		case hollow:
+		case end.gone:
 		case c.Attrs:
 			err = a.w.Attrs(c.Data)
+		case c.Cut:
+			err = a.w.Data(below(c.Length, c.Spans, c.Data))
 		default:
 			err = a.w.Data(c.Spans, c.Data)
 		}
 		if c.Last {
-			err = a.end(attr.Ino, damage)
+			err = a.end(c.Inode.Ino, end)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	writeHollow(math.MaxUint32)
 	return nil
 }
 
-func (a *archiver) end(ino ufs.Ino, damage error) error {
-	if damage != nil {
-		a.damaged(ino, damage)
+// below returns the part of a chunk that lies within a file of this length.
+func below(length int64, spans []tape.Span, data []byte) (kept []tape.Span, _ []byte) {
+	var size int64
+	for _, s := range spans {
+		if s.Length = min(s.Length, length-s.Offset); s.Length > 0 {
+			kept, size = append(kept, s), size+s.Length
+		}
 	}
-	return a.w.End(damage != nil)
+	return kept, data[:size]
+}
+
+// ending is what befell a file while it was written.
+type ending struct {
+	damage    error
+	gone, cut bool
+	length    int64 // if it was cut
+}
+
+func (a *archiver) end(ino ufs.Ino, e ending) error {
+	switch {
+	case e.damage != nil:
+		a.damaged(ino, e.damage)
+	case e.gone:
+		a.changed.Set(ino)
+		return a.w.EndGone()
+	case e.cut:
+		a.changed.Set(ino)
+		return a.w.EndCut(e.length)
+	}
+	return a.w.End(e.damage != nil)
 }

@@ -2,11 +2,13 @@ package restore
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"warmdump/ufs"
 	"warmdump/ufs/tape"
 )
 
@@ -15,15 +17,32 @@ type Options struct {
 	Archives  []string     // files of any volumes, in any order; "-" is standard input
 	AnyOrigin bool         // accept archives that name different hosts or devices
 	Log       func(string) // takes one line, safe to print
+	Now       time.Time    // against which the archives' times are judged; zero for the clock
 }
+
+var errTwoReadings = errors.New("the archives allow more than one reading; give only those of the one that you want")
 
 // archive is one dump.
 type archive struct {
 	tape.Info
 	volumes []*tape.Volume
-	reader  *tape.Reader
-	next    *tape.File // the first file after the directories
-	inodes  int        // read so far
+	// rank orders the archives from old to new.
+	rank tape.Moment
+	// setAside says that dump put it beside a good archive, which is given too,
+	// because it is damaged. It counts only if a later one builds on it.
+	setAside bool
+	digested *archiveDigest
+
+	reader *tape.Reader
+	next   *tape.File // the first file after the directories
+	inodes int        // read so far
+	losses int        // among them
+}
+
+func (a *archive) hasStart() bool { return a.volumes[0].Volume == 1 }
+
+func (a *archive) lacksStart() error {
+	return fmt.Errorf("%s: is volume %d of a dump whose volume 1 is not given", a.name(), a.volumes[0].Volume)
 }
 
 func (a *archive) name() string { return a.volumes[0].Name }
@@ -36,19 +55,22 @@ type chain struct {
 	archives []*archive // newest first
 	unused   []*archive
 	volumes  []*tape.Volume
+	// lost has the inodes that a dump could not read, and gone the directories that
+	// were removed while it ran.
+	lost, gone map[ufs.Ino]bool
 }
 
-// openChain reads only the volume headers.
-func openChain(o Options) (*chain, error) {
-	c := &chain{report: newReport(o.Log)}
-	if err := c.open(o); err != nil {
+// openChain reads only the volume headers, unless it has two archives to tell apart.
+func openChain(ctx context.Context, o Options) (*chain, error) {
+	c := &chain{report: newReport(o.Log), lost: map[ufs.Ino]bool{}, gone: map[ufs.Ino]bool{}}
+	if err := c.open(ctx, o); err != nil {
 		c.close()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *chain) open(o Options) error {
+func (c *chain) open(ctx context.Context, o Options) error {
 	if len(o.Archives) == 0 {
 		return errors.New("no archive given")
 	}
@@ -72,8 +94,21 @@ func (c *chain) open(o Options) error {
 				all[0].name(), all[0].origin(), a.name(), a.origin())
 		}
 	}
-	c.link(all)
-	return nil
+	for _, a := range all {
+		intended, beside := tape.IntendedName(a.name())
+		a.setAside = beside && slices.Contains(o.Archives, intended)
+	}
+	sortArchives(all)
+	if c.archives = newestChain(all); len(c.archives) == 0 {
+		return all[0].lacksStart()
+	}
+	c.unused = slices.DeleteFunc(all, func(a *archive) bool { return slices.Contains(c.archives, a) })
+	for _, a := range c.archives {
+		if !a.hasStart() {
+			return a.lacksStart()
+		}
+	}
+	return c.checkOneReading(ctx, cmp.Or(o.Now, time.Now()))
 }
 
 func (c *chain) close() {
@@ -87,70 +122,41 @@ func (c *chain) close() {
 	}
 }
 
-// groupVolumes returns the archives, newest first.
+// groupVolumes sorts volumes into archives. One may lack its first volumes, as when
+// a later and shorter dump has been written over them.
 func groupVolumes(volumes []*tape.Volume) (all []*archive, _ error) {
 	slices.SortStableFunc(volumes, func(a, b *tape.Volume) int { return cmp.Compare(a.Volume, b.Volume) })
 	for _, v := range volumes {
-		if v.Volume == 1 {
-			all = append(all, &archive{Info: v.Info, volumes: []*tape.Volume{v}})
-			continue
-		}
 		i := slices.IndexFunc(all, func(a *archive) bool {
 			return a.Info == v.Info && a.volumes[len(a.volumes)-1].Volume < v.Volume
 		})
 		switch {
 		case i >= 0:
 			all[i].volumes = append(all[i].volumes, v)
-		case slices.ContainsFunc(all, func(a *archive) bool { return a.Info == v.Info }):
+		case v.Volume > 1 && slices.ContainsFunc(all, func(a *archive) bool { return a.Info == v.Info }):
 			return nil, fmt.Errorf("%s: volume %d is given twice", v.Name, v.Volume)
 		default:
-			return nil, fmt.Errorf("%s: is volume %d of a dump whose volume 1 is not given", v.Name, v.Volume)
+			all = append(all, &archive{Info: v.Info, volumes: []*tape.Volume{v}})
 		}
 	}
-	// A dump of a volume at rest can have the date of its base.
-	slices.SortStableFunc(all, func(a, b *archive) int {
-		return cmp.Or(b.Date.Compare(a.Date), b.Base.Compare(a.Base), cmp.Compare(b.Level, a.Level))
-	})
 	return all, nil
 }
 
-// link follows the base dates from the newest archive.
-func (c *chain) link(all []*archive) {
-	for {
-		a, older := all[0], all[1:]
-		c.archives = append(c.archives, a)
-		i := baseOf(a, older)
-		if i < 0 {
-			c.unused = append(c.unused, older...)
-			return
-		}
-		c.unused, all = append(c.unused, older[:i]...), older[i:]
-	}
-}
-
-// baseOf finds the archive that a builds on. Lacking the very one, a later one
-// leaves no gap either, as after dump -T.
-func baseOf(a *archive, older []*archive) int {
-	if a.Base.IsZero() {
-		return -1
-	}
-	if i := slices.IndexFunc(older, func(b *archive) bool { return b.Date.Equal(a.Base) }); i >= 0 {
-		return i
-	}
-	return slices.IndexFunc(older, func(b *archive) bool { return b.Date.After(a.Base) && b.Base.Before(a.Base) })
-}
-
 // complete reports whether the chain begins with a full dump.
-func (c *chain) complete() bool { return c.archives[len(c.archives)-1].Base.IsZero() }
+func (c *chain) complete() bool { return c.archives[len(c.archives)-1].isFull() }
 
 // explain logs the archives that play no part, and a gap, which may be allowed to a single archive.
 func (c *chain) explain(allowAlone bool) {
 	oldest := c.archives[len(c.archives)-1]
 	for _, a := range c.unused {
 		switch {
+		case a.setAside:
+			c.note("%s: is passed over, as dump found it damaged; to use it, leave out the archive that it stands beside", a.name())
+		case !c.complete() && a.Date.Equal(oldest.Base):
+			c.note("%s: is not used: it has the date that %s builds on, but is another dump", a.name(), oldest.name())
 		case !c.complete() && a.Date.Before(oldest.Base):
 			c.note("%s: is not used, as it lies before the gap", a.name())
-		case slices.ContainsFunc(c.archives, func(b *archive) bool { return a.Info == b.Info }):
+		case slices.ContainsFunc(c.archives, func(b *archive) bool { return sameDump(a, b) }):
 			c.note("%s: is not used, as another archive has the same level and dates", a.name())
 		default:
 			c.note("%s: is superseded by a newer archive", a.name())

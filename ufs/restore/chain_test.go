@@ -65,8 +65,8 @@ func TestIncrementalAloneCanBeListed(t *testing.T) {
 
 func TestDumpsOfTheSameSecondAndOverlappingOnesChain(t *testing.T) {
 	l0 := save(t, build(t, level(0, 5, 0), dir(2, name("a", 3), name("b", 4)), file(3, "old"), file(4, "b")))
-	for _, baseDay := range []int{5, 4} {
-		l1 := save(t, build(t, level(1, 5, baseDay), dir(2, name("a", 3), name("b", 4)), file(3, "new"), unchanged(4)))
+	for _, info := range []tape.Info{level(1, 5, 5), level(1, 6, 4)} {
+		l1 := save(t, build(t, info, dir(2, name("a", 3), name("b", 4)), file(3, "new"), unchanged(4)))
 		out, o := extract(t, l1, l0)
 		o.succeeds(t)
 		holds(t, out, "a=new b=b")

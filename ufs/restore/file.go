@@ -107,6 +107,10 @@ func (out *output) makeIn(in *handle, name string) (err error) {
 
 // finishFile reports whether the file was restored.
 func (x *extractor) finishFile(out *output) bool {
+	if out.Gone {
+		x.discard(out)
+		return false
+	}
 	if out.Mode.Type() == ufs.TypeSymlink {
 		if err := out.link.check(out.Size); err != nil {
 			x.fail(out.links[0].place(), err)
@@ -120,8 +124,8 @@ func (x *extractor) finishFile(out *output) bool {
 	fd := noDescriptor
 	if out.file != nil {
 		// A file that lost its tail stays short, so that nobody takes it for whole.
-		if out.err == nil && out.end < out.Size && !errors.Is(out.Loss, tape.ErrIncomplete) {
-			out.err = out.file.Truncate(out.Size)
+		if out.err == nil && out.end != out.Length && !errors.Is(out.Loss, tape.ErrIncomplete) {
+			out.err = out.file.Truncate(out.Length)
 		}
 		fd = int(out.file.Fd())
 	}
@@ -139,6 +143,17 @@ func (x *extractor) finishFile(out *output) bool {
 		x.fail(out.at, out.err)
 	}
 	return out.err == nil
+}
+
+// discard removes what has been written of a file that proves to have been deleted during the dump.
+func (x *extractor) discard(out *output) {
+	if out.in == nil {
+		return
+	}
+	defer x.handles.put(out.in)
+	if err := errors.Join(out.file.Close(), out.in.Remove(out.at.name)); err != nil {
+		x.fail(out.at, err)
+	}
 }
 
 // describe gives a file its metadata and its other names. Flags come last, as they may forbid the rest.

@@ -19,7 +19,7 @@ type Item struct {
 // List passes on the selected paths, each directory before its entries, which
 // are sorted by name. One incremental archive may be listed alone.
 func List(ctx context.Context, o Options, paths []string, each func(*Item) error) error {
-	c, err := openChain(o)
+	c, err := openChain(ctx, o)
 	if err != nil {
 		return err
 	}
@@ -33,6 +33,9 @@ func List(ctx context.Context, o Options, paths []string, each func(*Item) error
 			if f.Mode.Type() == ufs.TypeSymlink {
 				target.add(data)
 			}
+		}
+		if f.Gone {
+			continue
 		}
 		item := newItem(f.File, len(f.links))
 		item.Target = string(target)
@@ -51,7 +54,7 @@ func List(ctx context.Context, o Options, paths []string, each func(*Item) error
 
 func newItem(f *tape.File, links int) *Item {
 	item := &Item{Attr: f.Attr, Major: f.Major, Minor: f.Minor}
-	item.Links = int32(links)
+	item.Links, item.Size = int32(links), f.Length
 	for _, a := range f.Attributes {
 		item.Attributes = append(item.Attributes, a.Name)
 	}

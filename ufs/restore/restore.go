@@ -50,7 +50,7 @@ const (
 
 // Restore writes the final state of a chain below a directory, and never outside it.
 func Restore(ctx context.Context, o Options, to Target) (Result, error) {
-	c, err := openChain(o)
+	c, err := openChain(ctx, o)
 	if err != nil {
 		return Result{}, err
 	}

@@ -105,7 +105,7 @@ func (s *Source) each(ctx context.Context, which ufs.Bitmap, data func(*tape.Fil
 			return err
 		}
 		if chunk.First {
-			f = &tape.File{Attr: chunk.Inode.Attr}
+			f = &tape.File{Attr: chunk.Inode.Attr, Length: chunk.Inode.Size}
 			data(f, 0, nil)
 		}
 		if chunk.Damage != nil {

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 
@@ -26,8 +27,12 @@ func (c *chain) start(ctx context.Context, a *archive) {
 }
 
 func (a *archive) advance() *tape.File {
+	last := a.next
 	if a.next = a.reader.Next(); a.next != nil {
 		a.inodes++
+	}
+	if last != nil && errors.Is(last.Loss, tape.ErrUnreadable) {
+		a.losses++
 	}
 	return a.next
 }
@@ -55,6 +60,10 @@ func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 			d := &directory{file: f}
 			for _, data := range a.reader.Data() {
 				d.parse(a.reader.DirFormat(), data)
+			}
+			if f.Gone {
+				c.gone[f.Ino] = true
+				continue
 			}
 			// A dump takes each directory that leads to what it takes, unless nodump covers it.
 			// Such a directory's old names must not pass to the inodes' new owners.
@@ -92,43 +101,29 @@ func (c *chain) files(ctx context.Context, t *tree) iter.Seq[found] {
 				if !yield(found{f, a.reader, links, index}) {
 					return
 				}
-				if a.reader.Skip(); f.Loss != nil && ctx.Err() == nil {
-					for _, l := range links {
-						c.problem("%s: %v", l.place(), f.Loss)
-					}
+				if a.reader.Skip(); ctx.Err() == nil {
+					c.reportFile(f, links)
 				}
 			}
+			c.noteLosses(i)
 		}
-		for i, l := range t.links {
-			if !seen[i] && ctx.Err() == nil {
-				c.reportAbsent(l)
-			}
+		if ctx.Err() == nil {
+			c.reportLosses(t, seen)
+			c.reportAbsent(t, seen)
 		}
 	}
 }
 
-func (c *chain) reportAbsent(l link) {
-	newest := c.archives[0].reader
-	inUse := newest.InUse.Has(l.ino)
-	isDir := l.dir.entries[l.entry].kind == ufs.TypeDir.EntryType()
-	switch {
-	case c.promised(l.ino):
-		c.problem("%s: is lost: inode %d is missing from the archive", l.place(), l.ino)
-	case inUse && !c.complete():
-		c.tallyNote("not in the archives given", l.place())
-	case inUse || isDir && !newest.Sealed(): // stock dump takes a nodump directory out of the map
-		c.tallyNote("left out of the dump, as by the nodump flag", l.place())
-	default:
-		c.problem("%s: is lost: it names inode %d, which was free", l.place(), l.ino)
-	}
-}
-
-// promised reports whether the maps say, or may have said, that the chain has an inode's final copy.
-func (c *chain) promised(ino ufs.Ino) bool {
-	for i, a := range c.archives {
-		if a.reader.Dumped == nil || a.reader.Dumped.Has(ino) && c.current(i, ino) {
-			return true
+// reportFile tells what dump has marked on a file that has been read to its end.
+func (c *chain) reportFile(f *tape.File, links []link) {
+	for _, l := range links {
+		switch {
+		case f.Loss != nil:
+			c.problem("%s: %v", l.place(), f.Loss)
+		case f.Gone:
+			c.tallyNote(goneNote, l.place())
+		case f.Cut:
+			c.tallyNote(cutNote, l.place())
 		}
 	}
-	return false
 }

@@ -41,7 +41,7 @@ func summarise(f *tape.File, contents contentSum) summary {
 	s := summary{mode: f.Mode, uid: f.UID, gid: f.GID, mtime: f.Mtime, flags: f.Flags &^ ufs.FlagSnapshot}
 	switch f.Mode.Type() {
 	case ufs.TypeFile, ufs.TypeSymlink:
-		s.size, s.contents = f.Size, contents
+		s.size, s.contents = f.Length, contents
 	case ufs.TypeChar, ufs.TypeBlock:
 		s.device = uint32(f.Rdev)
 	}

@@ -14,7 +14,7 @@ import (
 // alone. With a source, it also compares the final state with that volume.
 // Its findings go to print, and what is wrong with the archives to o.Log.
 func Verify(ctx context.Context, o Options, source *Source, print func(string)) error {
-	c, err := openChain(o)
+	c, err := openChain(ctx, o)
 	if err != nil {
 		return err
 	}
@@ -22,17 +22,26 @@ func Verify(ctx context.Context, o Options, source *Source, print func(string)) 
 	c.explain(source == nil)
 	archived := c.readImage(ctx, source != nil)
 	for _, a := range c.unused {
+		if !a.hasStart() {
+			c.problem("%v", a.lacksStart())
+			continue
+		}
 		for c.start(ctx, a); a.advance() != nil; {
 			if a.reader.Skip(); a.next.Loss != nil && ctx.Err() == nil {
 				c.problem("%s: inode %d: %v", a.name(), a.next.Ino, a.next.Loss)
 			}
+		}
+		for _, ino := range a.reader.Lost {
+			c.problem("%s: inode %d: dump could not read it", a.name(), ino)
 		}
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	for _, a := range slices.Backward(slices.Concat(c.unused, c.archives)) {
-		print(display.Text(a.verdict()))
+		if a.hasStart() {
+			print(display.Text(a.verdict()))
+		}
 	}
 	if source != nil && c.complete() && len(archived.dirs) > 0 {
 		if err := c.compare(ctx, archived, source, print); err != nil {
@@ -59,6 +68,9 @@ func (c *chain) readImage(ctx context.Context, digest bool) image {
 				target.add(data)
 			}
 		}
+		if f.Gone {
+			continue
+		}
 		if f.Mode.Type() == ufs.TypeSymlink && f.Loss == nil {
 			f.Loss = target.check(f.Size)
 		}
@@ -73,9 +85,15 @@ func (a *archive) verdict() string {
 	verdict := "the checksum is right"
 	if a.reader.Faults() > 0 {
 		verdict = "DAMAGED"
+	} else if lost := a.losses + len(a.reader.Lost); lost > 0 {
+		verdict = "NOT WHOLE: the checksum is right, but dump could not read " + counted(lost, "file", "files")
 	} else if !a.reader.Sealed() {
 		verdict = "the structure is sound; a stock dump has no checksum, so its contents are not checked"
 	}
-	return fmt.Sprintf("%s: level %d of %s, %s, %s on %s: %s", a.name(), a.Level, a.origin(), date(a.Date),
+	origin := a.origin()
+	if a.Made != 0 {
+		origin += " (made " + date(a.Made.Time()) + ")"
+	}
+	return fmt.Sprintf("%s: level %d of %s, %s, %s on %s: %s", a.name(), a.Level, origin, date(a.Date),
 		counted(a.inodes, "inode", "inodes"), counted(len(a.volumes), "volume", "volumes"), verdict)
 }

@@ -115,6 +115,7 @@ func TestSourceAllowsForNoDump(t *testing.T) {
 	fs.WriteFile("d/new", nil).Chflags(ufs.FlagNoDump)
 	fs.Sync()
 	level1, _ := dumpImage(t, fs.Path, 1, date)
-	verify(t, fs.Path, level0, level1).succeeds(t, "0 changed since the dump, 0 wrong or missing, 3 not dumped on purpose")
+	// Without a census, nothing shows that skip and d/edited are still the files of level 0.
+	verify(t, fs.Path, level0, level1).succeeds(t, "0 changed since the dump, 0 wrong or missing, 4 not dumped on purpose")
 	verify(t, fs.Path, level1).fails(t, "gap in the chain")
 }

@@ -84,6 +84,18 @@ const (
 	atSum         = 1016
 )
 
+// Byte offsets of the Lineage, which is there only if the signature is.
+const (
+	atID              = 928
+	atBaseID          = 936
+	atHistory         = 944
+	atMade            = 952
+	atRank            = 960
+	atNewestChange    = 968
+	atNewestUnchanged = 976
+	atExcluded        = 984
+)
+
 // What Decode says of a record that is not a sound header.
 var (
 	ErrNotHeader      = errors.New("not a dump header")
@@ -97,6 +109,10 @@ type Info struct {
 	Label, FileSystem, Device, Host string
 	Order                           binary.ByteOrder // of directories and attribute areas too
 	UFS1                            bool             // magic 60012: only the 32-bit fields count
+	// ListsLosses says that all that dump lost is in a File's Loss or in a Reader's
+	// Lost. Any other name without a file was left out on purpose.
+	ListsLosses bool
+	Lineage
 }
 
 // Header is one header record.
@@ -113,7 +129,9 @@ type Header struct {
 	Count   int
 	Present [MaxSlots]byte // non-zero where a slot has a record
 	Marks   Marks
-	Sum     uint64 // in a sealed end record: the Seal of all records before it
+	// Sum is, in a sealed end record, the Seal of all records before it. With
+	// MarkCut it is the file's length.
+	Sum uint64
 }
 
 // DataRecords returns how many data records follow a file or map header.
@@ -180,10 +198,11 @@ func (h *Header) Decode(record []byte) error {
 	} else if h.Flags&FlagNewInodes == 0 {
 		h.Attr.UID, h.Attr.GID = uint32(r.u16(atOldUID)), uint32(r.u16(atOldGID))
 	}
-	h.Marks, h.Sum = 0, 0
+	h.Marks, h.Sum, h.Lineage = 0, 0, Lineage{}
 	if string(record[atSignature:atMarks]) == signature {
-		h.Marks, h.Sum = Marks(r.u32(atMarks)), r.u64(atSum)
+		h.Marks, h.Sum, h.Lineage = Marks(r.u32(atMarks)), r.u64(atSum), r.lineage()
 	}
+	h.ListsLosses = h.Marks&MarkListsLosses != 0
 	return nil
 }
 
@@ -214,6 +233,7 @@ func (h *Header) Encode(record []byte) {
 		copy(record[atSignature:], signature)
 		r.put32(atMarks, uint32(h.Marks))
 		r.put64(atSum, h.Sum)
+		r.putLineage(&h.Lineage)
 	}
 	r.put32(atChecksum, wordSum-r.sum(0, RecordSize))
 }

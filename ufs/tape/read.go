@@ -17,6 +17,9 @@ const maxMapRecords = 1 << 32 / 8 / RecordSize
 type Reader struct {
 	// InUse and Dumped are the archive's maps; nil if lost.
 	InUse, Dumped ufs.Bitmap
+	// Lost has the inodes that dump could not read, and wrote no header for. It is
+	// set once Next has returned nil.
+	Lost []ufs.Ino
 
 	first  *Volume
 	in     recordStream
@@ -178,7 +181,7 @@ func (r *Reader) decode() error {
 	if h.Count > limit {
 		return fmt.Errorf("header counts %d records", h.Count)
 	}
-	if !h.Date.Equal(r.first.Date) || !h.Base.Equal(r.first.Base) || h.Order != r.first.Order {
+	if !h.Date.Equal(r.first.Date) || !h.Base.Equal(r.first.Base) || h.Order != r.first.Order || h.ID != r.first.ID {
 		return errors.New("header of another dump")
 	}
 	return nil
@@ -186,6 +189,9 @@ func (r *Reader) decode() error {
 
 func (r *Reader) readEnd() {
 	for r.have && r.Sealed() {
+		if r.h.Kind == KindEnd {
+			r.Lost = r.h.appendLost(r.Lost)
+		}
 		if r.h.Kind != KindEnd || r.h.Sum != r.in.sumBeforeLast() {
 			r.in.faultf("the checksum does not match: the archive is damaged, and any file in it may be wrong")
 			break

@@ -20,6 +20,10 @@ type File struct {
 	// These are set once Data has run to its end.
 	Attributes []Attribute
 	Loss       error // what is wrong with the contents or attributes
+	// Gone says that the file was deleted while dump read a mounted volume, and
+	// Cut that it was truncated. Its contents then end at Length, not at Size.
+	Gone, Cut bool
+	Length    int64
 }
 
 // Attribute is an extended attribute under the name that hosts use, such as "user.x".
@@ -70,6 +74,7 @@ func (r *Reader) beginFile() error {
 			return err
 		}
 	}
+	f.Length = f.Size
 	r.file = fileState{File: f, open: true, dataSlots: (f.Size + RecordSize - 1) / RecordSize}
 	return nil
 }
@@ -135,6 +140,9 @@ func (r *Reader) nextFileHeader() {
 	if r.h.Marks&MarkDamaged != 0 {
 		f.Loss = ErrUnreadable
 	}
+	if f.Gone, f.Cut = r.h.Marks&MarkGone != 0, r.h.Marks&MarkCut != 0; f.Cut {
+		f.Length = int64(min(r.h.Sum, uint64(f.Size)))
+	}
 	f.before, f.slot = f.before+int64(r.h.Count), 0
 	r.nextHeader()
 	if !r.have || r.broken || r.h.Kind != KindMore || r.h.Attr.Ino != f.Ino {
@@ -156,7 +164,7 @@ func (r *Reader) endFile(slots int64) {
 	}
 	if slots < f.dataSlots {
 		f.Loss = ErrIncomplete
-	} else if err != nil && f.Loss == nil {
+	} else if err != nil && f.Loss == nil && !f.Gone && !f.Cut {
 		f.Loss = fmt.Errorf("extended attributes: %w", err)
 	}
 }

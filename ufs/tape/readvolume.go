@@ -26,6 +26,8 @@ const (
 type Volume struct {
 	Header
 	Name string
+	// Regular says that Name is a plain file, which can be opened again.
+	Regular bool
 
 	linux      bool // written by the Linux port of dump
 	compressed bool
@@ -41,12 +43,11 @@ func OpenVolume(path string) (*Volume, error) {
 		return NewVolume("standard input", os.Stdin)
 	}
 	v := &Volume{Name: path}
-	regular, err := v.openFile()
-	if err != nil {
+	if err := v.openFile(); err != nil {
 		v.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if regular && v.Volume > 1 {
+	if v.Regular && v.Volume > 1 {
 		v.Close() // an archive may have more volumes than a process has descriptors
 	}
 	return v, nil
@@ -73,20 +74,20 @@ func (v *Volume) Close() {
 	v.file, v.stream, v.release = nil, nil, nil
 }
 
-func (v *Volume) openFile() (regular bool, err error) {
+func (v *Volume) openFile() error {
 	file, err := os.Open(v.Name)
 	if err != nil {
-		return false, withoutPath(err)
+		return withoutPath(err)
 	}
 	v.file = file
 	info, err := file.Stat()
 	if err != nil {
-		return false, withoutPath(err)
+		return withoutPath(err)
 	}
-	if !info.Mode().IsRegular() {
-		return false, v.readHeader(file)
+	if v.Regular = info.Mode().IsRegular(); !v.Regular {
+		return v.readHeader(file)
 	}
-	return true, v.readHeader(io.NewSectionReader(file, 0, info.Size()))
+	return v.readHeader(io.NewSectionReader(file, 0, info.Size()))
 }
 
 func (v *Volume) readHeader(r io.Reader) error {

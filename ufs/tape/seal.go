@@ -22,6 +22,15 @@ const (
 	MarkDamaged
 	// MarkFinal is on the end record that is the archive's very last record.
 	MarkFinal
+	// MarkListsLosses is on every header of an archive whose end records list
+	// each inode that dump lost, and that has no header to bear MarkDamaged.
+	MarkListsLosses
+	// MarkGone is on the last header of a file that was deleted during the dump.
+	// The map had promised it, but it is no part of the tree.
+	MarkGone
+	// MarkCut is on the last header of a file that was truncated while it was
+	// read. The file ends at the header's Sum, and zeros fill it up to its Size.
+	MarkCut
 )
 
 // Seal is the running checksum of an archive: a chain of XXH3-64 over every record in

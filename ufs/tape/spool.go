@@ -37,6 +37,9 @@ func (s *spool) init(m Medium, info Info, block int) {
 	s.medium, s.block = m, block
 	s.buf = make([]byte, 0, max(flushSize, block)+(MaxSlots+2)*RecordSize)
 	s.volume = Header{Info: info, Flags: FlagNewInodes, Marks: MarkSealed}
+	if info.ListsLosses {
+		s.volume.Marks |= MarkListsLosses
+	}
 	s.startVolume()
 }
 
@@ -73,8 +76,8 @@ func (s *spool) beginHeader(kind Kind, a *ufs.Attr, count int) (fields, error) {
 // finishHeader sets the checksum of a header whose presence bytes are zero
 // from slot used on. It adds up only the words that can differ from the template's.
 func (s *spool) finishHeader(h fields, used int, marks Marks) {
-	h.put32(atMarks, uint32(MarkSealed|marks))
-	sum := h.sum(0, atPresent+used) + s.tailSum + h.u32(atRecord) + h.u32(atRecord+4) + uint32(marks)
+	h.put32(atMarks, uint32(s.volume.Marks|marks))
+	sum := h.sum(0, atPresent+used) + s.tailSum + h.sum(atRecord, atFirstRecord) + uint32(marks) + h.sum(atSum, RecordSize)
 	h.put32(atChecksum, wordSum-sum)
 }
 
@@ -166,8 +169,9 @@ func (s *spool) startVolume() {
 	}
 }
 
-// close fills the last block with end records.
-func (s *spool) close() error {
+// close fills the last block with end records, and more blocks if the list of
+// lost inodes needs them.
+func (s *spool) close(lost []ufs.Ino) error {
 	for {
 		if err := s.flush(); err != nil {
 			return err
@@ -177,23 +181,30 @@ func (s *spool) close() error {
 		seal.Add(s.buf)
 		end := s.volume
 		end.Kind = KindEnd
-		for len(s.buf) < s.block {
+		for unlisted := lost; len(s.buf) < s.block; {
 			end.Record, end.Sum = before+int64(len(s.buf)/RecordSize), seal.Sum()
+			unlisted = end.listLost(unlisted)
 			record := s.grow(RecordSize)
-			if len(s.buf) == s.block {
+			if len(s.buf) == s.block && len(unlisted) == 0 {
 				end.Marks |= MarkFinal
 			}
 			end.Encode(record)
 			seal.Add(record)
 		}
-		if err := s.write(s.block); !errors.Is(err, ErrVolumeFull) {
+		err := s.write(s.block)
+		taken := int(s.written.Load()-before) * RecordSize
+		lost = lost[min(len(lost), max(0, taken-body)/RecordSize*lostPerRecord):]
+		if err == nil && len(lost) > 0 {
+			continue
+		}
+		if !errors.Is(err, ErrVolumeFull) {
 			return err
 		}
 		if before == s.volume.FirstRecord && body == RecordSize {
 			return s.noRoom() // the next volume would be offered the same
 		}
 		// The next volume's header changes the seal, so its end records are made anew.
-		s.buf = s.buf[:max(0, body-int(s.written.Load()-before)*RecordSize)]
+		s.buf = s.buf[:max(0, body-taken)]
 		if err := s.nextVolume(); err != nil {
 			return err
 		}

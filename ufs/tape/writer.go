@@ -147,11 +147,24 @@ func (w *Writer) Attrs(area []byte) error {
 // End finishes the file. With damaged, the archive records that zeros stand
 // for some of its bytes, and a missing attribute area is written as zeros.
 func (w *Writer) End(damaged bool) error {
+	if damaged {
+		return w.end(MarkDamaged, 0)
+	}
+	return w.end(0, 0)
+}
+
+// EndGone finishes a file that has been deleted since the maps were made.
+func (w *Writer) EndGone() error { return w.end(MarkGone, 0) }
+
+// EndCut finishes a file that was truncated to this length while it was read.
+func (w *Writer) EndCut(length int64) error { return w.end(MarkCut, length) }
+
+func (w *Writer) end(marks Marks, length int64) error {
 	if !w.within() {
 		return w.err
 	}
 	if w.attr.ExtSize > 0 && w.reached <= w.attr.Size {
-		if !damaged {
+		if marks == 0 {
 			return w.fail("its attribute area is missing")
 		}
 		w.err = w.Attrs(make([]byte, w.attr.ExtSize))
@@ -159,20 +172,18 @@ func (w *Writer) End(damaged bool) error {
 	if w.closeTrailingHole(); w.err != nil {
 		return w.err
 	}
-	var marks Marks
-	if damaged {
-		marks = MarkDamaged
-	}
+	w.header.put64(atSum, uint64(length))
 	w.finishHeader(marks)
 	return nil
 }
 
 // Close writes the end records and all that is buffered. It leaves the medium open.
-func (w *Writer) Close() error {
+// lost has the inodes that could not be read, and that were not written as damaged.
+func (w *Writer) Close(lost ...ufs.Ino) error {
 	if !w.between() {
 		return w.err
 	}
-	if w.err = w.out.close(); w.err != nil {
+	if w.err = w.out.close(lost); w.err != nil {
 		return w.err
 	}
 	w.err = errors.New("the archive is closed")

@@ -16,6 +16,7 @@ var errDirectoryHole = errors.New("the directory has a hole")
 
 // Directory is a whole directory, less any holes.
 type Directory struct {
+	// Inode has mode 0 if the directory has been removed since the scan.
 	Inode       *ufs.Inode
 	Data, Attrs []byte
 	// Damage says why some of it is zeros or missing.
@@ -42,6 +43,8 @@ func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*D
 			}
 			d.Damage, d.cached = cmp.Or(d.Damage, c.Damage), d.cached || c.cached
 			switch {
+			case c.Gone:
+				d = Directory{Inode: &ufs.Inode{Attr: ufs.Attr{Ino: c.Inode.Ino}}}
 			case c.Inode.Mode.Type() != ufs.TypeDir:
 			case c.Attrs:
 				d.Attrs = c.Data
@@ -59,7 +62,9 @@ func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*D
 			default:
 				d.Data = append(d.Data, c.Data...)
 			}
-			if c.Last && c.Inode.Mode.Type() == ufs.TypeDir && int64(len(d.Data)) < c.Inode.Size {
+			if c.Cut {
+				d.Data = d.Data[:min(int64(len(d.Data)), c.Length)]
+			} else if c.Last && d.Inode.Mode.Type() == ufs.TypeDir && int64(len(d.Data)) < c.Inode.Size {
 				d.Damage = cmp.Or(d.Damage, errDirectoryHole)
 			}
 			if c.Last && !yield(&d, nil) {

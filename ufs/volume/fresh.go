@@ -1,7 +1,6 @@
 package volume
 
 import (
-	"bytes"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -263,26 +262,8 @@ func (v *Volume) sourceDiffers() bool {
 	if id := v.fresh.now.Image; id != 0 {
 		return !v.target.Source.Is(id)
 	}
-	raw := make([]byte, len(v.Super.Raw))
-	_, err := v.target.Source.ReadAt(raw, v.Super.Offset)
-	return err != nil || !bytes.Equal(raw, v.Super.Raw)
-}
-
-// ChangedSinceScan returns those of the chosen inodes that are no longer as the scan saw them.
-func (v *Volume) ChangedSinceScan(ctx context.Context, which ufs.Bitmap) ([]ufs.Ino, error) {
-	if !v.MayHaveChanged() {
-		return nil, nil
-	}
-	var changed []ufs.Ino
-	for f, err := range v.files(ctx, which, true) {
-		if err != nil {
-			return nil, err
-		}
-		if !v.survey.scanned(f.Ino, v.Super.Digest(f.Raw, 0)) {
-			changed = append(changed, f.Ino)
-		}
-	}
-	return changed, nil
+	same, _ := v.sameSuperblock() // one that cannot be read is not the same
+	return !same
 }
 
 // WalkDirectories shows visit every directory, by rising inode number.

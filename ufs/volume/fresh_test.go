@@ -17,6 +17,7 @@ import (
 	"warmdump/ufs/ufstest/dumptest"
 	"warmdump/ufs/ufstest/mkfs"
 	"warmdump/ufs/ufstest/testenv"
+	"warmdump/ufs/volume"
 	"warmdump/ufs/volume/locate"
 )
 
@@ -166,7 +167,9 @@ func TestRule3BlocksHandedToAnotherFileAreNotCommitted(t *testing.T) {
 		v.WriteFile("dir/other", noise(3, small))
 		settle(v)
 	}
-	h.Try(v.Path, 0).Loses(0).Says("changed during the dump")
+	if err := h.Try(v.Path, 0).Err; !errors.Is(err, volume.ErrNotAtRest) {
+		t.Errorf("got %v", err)
+	}
 	h.Prepared = nil
 	h.Dump(original, 0).Warm(bystanders)
 }

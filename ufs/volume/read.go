@@ -33,7 +33,13 @@ type Chunk struct {
 	First, Last bool
 	// Damage says why some of the file is zeros or missing.
 	Damage error
+	// Gone says that the file was deleted while it was read, and Cut that it was
+	// truncated to Length. The file's later chunks say the same, and have no data.
+	Gone, Cut bool
+	Length    int64
 
+	// runs is where Data came from, on a volume that may be written.
+	runs    []ufs.Run
 	key     tier.Key
 	version uint64
 	cached  bool
@@ -48,7 +54,11 @@ func (v *Volume) Read(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Chunk, e
 		defer cancel()
 		var c Chunk
 		var r tier.Result
-		for c, r = range tier.Stream(ctx, v.cached, math.MaxInt64, v.plan(ctx, which)) {
+		var live *rechecker
+		if v.MayBeWritten() {
+			live = &rechecker{v: v, which: which, pages: map[ufs.Ino]rereadPage{}}
+		}
+		for c, r = range tier.Stream(ctx, v.cached, math.MaxInt64, v.plan(ctx, which, live)) {
 			if err := cmp.Or(c.err, fatal(r.Err)); err != nil {
 				yield(nil, err)
 				return
@@ -60,6 +70,12 @@ func (v *Volume) Read(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Chunk, e
 				}
 			}
 			c.Damage, c.cached = cmp.Or(c.Damage, r.Err), r.Cached
+			if live != nil {
+				if err := live.see(ctx, &c, r.Arrived); err != nil {
+					yield(nil, err)
+					return
+				}
+			}
 			if !yield(&c, nil) {
 				return
 			}
@@ -69,9 +85,9 @@ func (v *Volume) Read(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Chunk, e
 
 // plan yields the pieces of the chosen files. It fetches their block maps a
 // window early, so that they ride along with the data before them.
-func (v *Volume) plan(ctx context.Context, which ufs.Bitmap) iter.Seq2[tier.Piece, Chunk] {
+func (v *Volume) plan(ctx context.Context, which ufs.Bitmap, live *rechecker) iter.Seq2[tier.Piece, Chunk] {
 	return func(yield func(tier.Piece, Chunk) bool) {
-		p := planner{cutter: cutter{v: v, ctx: ctx}, yield: yield}
+		p := planner{cutter: cutter{v: v, ctx: ctx}, yield: yield, live: live}
 		ram := v.options.Cache.RAM()
 		var queue []*file
 		var queuedBytes int64
@@ -118,6 +134,8 @@ func (v *Volume) prefetchTopMaps(f *file) {
 type planner struct {
 	cutter
 	yield func(tier.Piece, Chunk) bool
+	// live is nil unless the volume may be written.
+	live *rechecker
 	// spare is cut up for the spans of chunks, which outlive the cutter's.
 	spare    []Span
 	inAll    int64
@@ -133,6 +151,10 @@ func (p *planner) send(piece tier.Piece, c Chunk) bool {
 	c.Inode, c.First, c.Damage = &p.file.Inode, !p.anyChunk, p.damage
 	c.key, c.version = piece.Key, piece.Version
 	p.anyChunk = true
+	if p.live != nil {
+		c.runs = joinExtents(piece.Extents)
+		p.live.planned.Store(uint32(p.file.Ino))
+	}
 	return p.yield(piece, c)
 }
 

@@ -25,6 +25,8 @@ const (
 	maxSparseSize = 16 << 40
 )
 
+var errBlank = errors.New("its inode is blank, though the volume is clean and marks it as in use; run fsck")
+
 // page is a run of one group's inodes.
 type page struct {
 	first ufs.Ino
@@ -71,11 +73,14 @@ func (v *Volume) scan(ctx context.Context) error {
 				continue
 			}
 			err := v.parse(ino, data[i*v.Super.InodeSize:], r.Err, &in)
+			markedUsed := p.group != nil && p.group.Used(int(ino)%v.Super.InodesPerGroup)
 			switch {
 			case usable(&in, err):
 				v.admit(&in)
 			case err != nil:
-				v.lose(ino, err, p.group != nil && p.group.Used(int(ino)%v.Super.InodesPerGroup))
+				v.lose(ino, err, markedUsed)
+			case markedUsed && v.Consistent():
+				v.lose(ino, errBlank, true)
 			}
 		}
 	}
@@ -139,7 +144,7 @@ func (v *Volume) admit(in *ufs.Inode) {
 	if in.Mode.Type() == ufs.TypeDir {
 		v.Dirs.Set(in.Ino)
 		v.dirBytes += in.Size + dirCost
-		if !v.target.Writable { // one removed meanwhile would read as damaged
+		if !v.MayBeWritten() { // one removed meanwhile would read as damaged
 			v.heldDirs.add(in)
 		}
 	} else if wanted && !v.Live() { // a live file's blocks may be another's by the time it is read

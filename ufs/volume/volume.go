@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync/atomic"
 
 	"warmdump/tier"
@@ -51,7 +52,7 @@ type Volume struct {
 	Super *ufs.Superblock
 	// InUse has the inodes that hold a file, and Dirs those that hold a directory.
 	InUse, Dirs ufs.Bitmap
-	// Lost has the inodes that should hold a file, but are unreadable or impossible.
+	// Lost has the inodes that should hold a file, but are unreadable, impossible or blank.
 	// Doubtful has the like that no bitmap marks as used: lost if a directory names them.
 	Lost, Doubtful ufs.Bitmap
 	// NewestChange is the latest ctime.
@@ -70,6 +71,8 @@ type Volume struct {
 	dirBytes      int64
 	whyLost       map[ufs.Ino]error
 	skippedInodes bool
+	// image is the image file as it was at Open, if its times would show a change.
+	image fs.FileInfo
 
 	// guarded is set by the first random access. Read, like dump, carries on
 	// when the source changes.
@@ -98,6 +101,9 @@ func Open(ctx context.Context, t *locate.Target, o Options) (*Volume, error) {
 
 func (v *Volume) open(ctx context.Context) error {
 	v.beginSurvey()
+	if err := v.noteImage(); err != nil {
+		return err
+	}
 	if err := v.scan(ctx); err != nil {
 		return err
 	}
@@ -116,8 +122,12 @@ func (v *Volume) WhyLost(ino ufs.Ino) error {
 	if v.Lost.Has(ino) || v.Doubtful.Has(ino) {
 		return errors.New("its inode is damaged")
 	}
-	return errors.New("its inode is free or of the wrong type")
+	return errors.New("its inode is free or of the wrong type; run fsck")
 }
+
+// Consistent reports whether the volume should need no repair, so that whatever
+// fsck would find in it is damage, and not a change that was caught half done.
+func (v *Volume) Consistent() bool { return !v.Live() && !v.Super.NeedsCheck }
 
 // SkippedInodes reports whether a Thorough scan would look at more.
 func (v *Volume) SkippedInodes() bool { return v.skippedInodes }

@@ -30,6 +30,9 @@ const mib = 1 << 20
 // patience is how long anything may take before it is called a hang.
 var patience = time.Duration(testenv.Scale(3, 15)) * time.Minute
 
+// today stands in for the clock, so that archives can be compared. It is later than any generated volume.
+const today = "2026-12-01T00:00:00Z"
+
 var program string
 
 func TestMain(m *testing.M) {
@@ -238,7 +241,7 @@ func (s *site) startDump(image string, flags ...string) *dumping {
 	must(s.t, err)
 	must(s.t, stats.Close())
 	d := &dumping{sum: xxh3.New(), stats: stats.Name()}
-	d.process = s.command(slices.Concat([]string{"dump", "-b", "64", "-f", "-", "--stats", d.stats}, flags, []string{image})...)
+	d.process = s.command(slices.Concat([]string{"dump", "-b", "64", "-f", "-", "--date", today, "--stats", d.stats}, flags, []string{image})...)
 	d.out, err = d.StdoutPipe()
 	must(s.t, err)
 	d.start()

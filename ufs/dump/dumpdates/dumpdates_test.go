@@ -42,14 +42,23 @@ func overwrite(t *testing.T, f File, content string) {
 
 func contents(path string) string { return string(must(os.ReadFile(path))) }
 
-// record writes an entry whose census is the entry's name and level.
+// dumpOf describes a dump on the base that the file gives it. Its census is its name and level.
+func dumpOf(t *testing.T, f File, name string, level int, date time.Time) Dump {
+	base, _ := must(f.Read(t.Context())).Base(name, level, date)
+	return Dump{
+		Entry: Entry{Name: name, Level: level, Date: date}, Base: base,
+		WriteCensus: func(w io.Writer) error {
+			_, err := fmt.Fprint(w, name, level)
+			return err
+		},
+		Publish: func(record func() error) error { return record() },
+		Warn:    func(err error) { t.Error("warning:", err) },
+	}
+}
+
 func record(t *testing.T, f File, name string, level int, date time.Time) {
 	t.Helper()
-	err := f.Record(t.Context(), Entry{Name: name, Level: level, Date: date}, func(w io.Writer) error {
-		_, err := fmt.Fprint(w, name, level)
-		return err
-	}, func(err error) { t.Error("warning:", err) })
-	if err != nil {
+	if err := f.Record(t.Context(), dumpOf(t, f, name, level, date)); err != nil {
 		t.Error(err)
 	}
 }
@@ -86,12 +95,12 @@ func TestBaseIsTheLatestLowerLevel(t *testing.T) {
 	table := must(newFile(t, stockLine("a", 0, day(3))+stockLine("a", 1, day(2))+stockLine("a", 4, day(3))+
 		stockLine("a", 5, day(4))+stockLine("b", 0, day(9))+stockLine("c", 0, time.Unix(0, 0).UTC())).Read(t.Context()))
 	for level, want := range map[int]int{1: 0, 2: 0, 4: 0, 5: 4, 9: 5} {
-		if base, found := table.Base("a", level); !found || base.Level != want || base.Name != "a" {
+		if base, _ := table.Base("a", level, day(9)); base == nil || base.Level != want || base.Name != "a" {
 			t.Errorf("level %d builds on %v, want level %d", level, base, want)
 		}
 	}
 	for name, level := range map[string]int{"a": 0, "c": 1, "d": 1} {
-		if base, found := table.Base(name, level); found {
+		if base, _ := table.Base(name, level, day(9)); base != nil {
 			t.Errorf("%s at level %d builds on %v", name, level, base)
 		}
 	}
@@ -293,7 +302,9 @@ func TestRecordWithoutTheDirectoryOnlyWarns(t *testing.T) {
 	f := newFile(t, "")
 	overwrite(t, File{Path: f.Path + ".warmdump"}, "in the way")
 	warnings := 0
-	err := f.Record(t.Context(), Entry{Name: "a", Date: day(1)}, func(io.Writer) error { return nil }, func(error) { warnings++ })
+	d := dumpOf(t, f, "a", 0, day(1))
+	d.Warn = func(error) { warnings++ }
+	err := f.Record(t.Context(), d)
 	if got := contents(f.Path); err != nil || warnings != 1 || got != stockLine("a", 0, day(1)) {
 		t.Errorf("got %v, %d warnings and %q", err, warnings, got)
 	}
@@ -337,7 +348,7 @@ func FuzzUpdate(f *testing.F) {
 			}
 			return entries
 		}
-		updated := render(replace(parse(content), added))
+		updated := render(replace(parse(content), added, 0))
 		want, got := meaning(parse(content)), meaning(parse(updated))
 		if !cmp.Equal(want, got) || !strings.Contains(string(updated), added.text+"\n") {
 			t.Errorf("%q became %q", content, updated)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -69,11 +68,7 @@ func (f *lockedFile) load(exclusive bool) error {
 	if len(f.raw) > maxSize {
 		return errors.New("not a dumpdates file: it is larger than 16 MiB")
 	}
-	path, err := filepath.EvalSymlinks(f.Name())
-	if err != nil {
-		return err
-	}
-	f.side = sidecar(path + ".warmdump")
+	f.side = sidecarOf(f.Name())
 	content := f.side.mend(f.raw)
 	f.lines = parse(content)
 	// An image or an archive named by mistake must not be rewritten.

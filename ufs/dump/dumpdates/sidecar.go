@@ -2,6 +2,7 @@ package dumpdates
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -10,18 +11,30 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
+	"strings"
+
+	"warmdump/ufs/tape"
 )
 
 const (
 	journalName = "journal"
 	partialName = "partial"
 	// Name hash, level, wall clock and Unix time.
-	censusNameFormat = "census_%x_%d_%d_%d"
+	lineFormat = "%x_%d_%d_%d"
+	// The archive's ID, the time it was made, its rank and its history.
+	originFormat = "_%x_%d_%d_%x"
 )
 
 // sidecar is the directory beside a dumpdates file. The file's lock guards it.
 type sidecar string
+
+// sidecarOf follows a link to the file, which need not exist.
+func sidecarOf(path string) sidecar {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		path = real
+	}
+	return sidecar(path + ".warmdump")
+}
 
 func (s sidecar) path(name string) string { return filepath.Join(string(s), name) }
 
@@ -30,7 +43,7 @@ func (s sidecar) remove(name string) { _ = os.Remove(s.path(name)) }
 
 // save creates or replaces a file, wholly and durably or not at all.
 func (s sidecar) save(name string, write func(io.Writer) error) error {
-	if err := os.Mkdir(string(s), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := s.make(); err != nil {
 		return err
 	}
 	s.remove(partialName)
@@ -46,6 +59,28 @@ func (s sidecar) save(name string, write func(io.Writer) error) error {
 	if err := os.Rename(s.path(partialName), s.path(name)); err != nil {
 		return err
 	}
+	return s.sync()
+}
+
+// touch creates an empty file durably. It needs no lock.
+func (s sidecar) touch(name string) error {
+	if err := s.make(); err != nil {
+		return err
+	}
+	if err := os.WriteFile(s.path(name), nil, 0o600); err != nil {
+		return err
+	}
+	return s.sync()
+}
+
+func (s sidecar) make() error {
+	if err := os.Mkdir(string(s), 0o700); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+func (s sidecar) sync() error {
 	dir, err := os.Open(string(s))
 	if err != nil {
 		return err
@@ -54,17 +89,32 @@ func (s sidecar) save(name string, write func(io.Writer) error) error {
 	return dir.Sync()
 }
 
-// census is what a census file's name says: the line that it belongs to, and
-// the exact time that the line stands for.
-type census struct {
+// noteKind says what a file in the sidecar stands for.
+type noteKind string
+
+const (
+	// A census belongs to a recorded dump.
+	censusNote noteKind = "census"
+	// These two are empty files for a dump that may have published its archive and
+	// is not recorded. The second was about to write over an older archive.
+	unrecordedNote noteKind = "unrecorded"
+	replacingNote  noteKind = "replacing"
+)
+
+// note is what the name of a file in the sidecar says about a dump: the line that
+// it belongs to, the exact time that the line stands for, and its archive.
+type note struct {
+	kind  noteKind
 	name  uint64
 	level int
 	clock int64
 	unix  int64
+	// Origin is zero in the names that the first release gave.
+	tape.Origin
 }
 
-func censusFor(l line, exact time.Time) census {
-	return census{hashName(l.name), l.level, l.date.clock.Unix(), exact.Unix()}
+func noteFor(kind noteKind, l line, e Entry) note {
+	return note{kind, hashName(l.name), l.level, l.date.clock.Unix(), e.Date.Unix(), e.Origin}
 }
 
 func hashName(name string) uint64 {
@@ -72,35 +122,42 @@ func hashName(name string) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-func (c census) fileName() string {
-	return fmt.Sprintf(censusNameFormat, c.name, c.level, c.clock, c.unix)
+func (n note) fileName() string {
+	name := fmt.Sprintf("%s_"+lineFormat, n.kind, n.name, n.level, n.clock, n.unix)
+	if n.Origin != (tape.Origin{}) {
+		name += fmt.Sprintf(originFormat, uint64(n.ID), n.Made, n.Rank, uint64(n.History))
+	}
+	return name
 }
 
 // belongsTo goes by what the line means, since the stock dump formats every
 // line anew when it changes one.
-func (c census) belongsTo(l line) bool {
-	return l.kind == entryLine && l.level == c.level &&
-		(l.date.clock.Unix() == c.clock || l.date.exact.Unix() == c.unix) && hashName(l.name) == c.name
+func (n note) belongsTo(l line) bool {
+	return l.kind == entryLine && l.level == n.level &&
+		(l.date.clock.Unix() == n.clock || l.date.exact.Unix() == n.unix) && hashName(l.name) == n.name
 }
 
-func (s sidecar) censuses() []census {
+func (s sidecar) notes() []note {
 	entries, _ := os.ReadDir(string(s)) // without them the lines still stand
-	var all []census
+	var all []note
 	for _, entry := range entries {
-		var c census
-		_, err := fmt.Sscanf(entry.Name(), censusNameFormat, &c.name, &c.level, &c.clock, &c.unix)
-		if err == nil && c.fileName() == entry.Name() {
-			all = append(all, c)
+		kind, rest, _ := strings.Cut(entry.Name(), "_")
+		n := note{kind: noteKind(kind)}
+		// A name may end after the line, so it is judged by whether it reads back.
+		_, _ = fmt.Sscanf(rest, lineFormat+originFormat, &n.name, &n.level, &n.clock, &n.unix, &n.ID, &n.Made, &n.Rank, &n.History)
+		if n.fileName() == entry.Name() {
+			all = append(all, n)
 		}
 	}
 	return all
 }
 
-// censusOf finds a line's census. A crash can leave two; the earlier is safe.
-func censusOf(l line, all []census) (best census, found bool) {
-	for _, c := range all {
-		if c.belongsTo(l) && (!found || c.unix < best.unix) {
-			best, found = c, true
+// censusOf finds a line's census. A crash can leave two. The earlier date is safe,
+// and of two dumps with one date, the later has published its archive.
+func censusOf(l line, all []note) (best note, found bool) {
+	for _, n := range all {
+		if n.kind == censusNote && n.belongsTo(l) && (!found || cmp.Or(cmp.Compare(best.unix, n.unix), cmp.Compare(n.Rank, best.Rank)) > 0) {
+			best, found = n, true
 		}
 	}
 	return best, found

@@ -1,7 +1,7 @@
 // Package media puts the volumes of an archive on files, devices, pipes,
 // commands and remote hosts.
 //
-// Plain files appear under their names only at Commit, so a dump that fails
+// Plain files appear under their names only at Publish, so a dump that fails
 // leaves the previous archive as it was. Everything else is written in place.
 // No call stays blocked once the context is cancelled.
 package media
@@ -13,6 +13,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"warmdump/ufs/display"
@@ -31,7 +32,10 @@ type Options struct {
 	Compress  string                     // "", "zstd" or "gzip"
 	Source    os.FileInfo                // refused as an output
 	Ask       func(question string) bool // nil: there is no terminal
-	Log       func(line string)
+	// MakeRoom, if set, is called when the disk under a plain file is full. It
+	// reports whether it has freed space, so that the write is worth another try.
+	MakeRoom func() bool
+	Log      func(line string)
 }
 
 // sink is one open volume. abort may be called while another method is blocked.
@@ -42,7 +46,7 @@ type sink interface {
 	abort()
 }
 
-// Output is a tape.Medium. It ends with Commit or Abort.
+// Output is a tape.Medium. A whole archive ends with Finish and Publish, and any with Close.
 type Output struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -56,6 +60,7 @@ type Output struct {
 	compressor io.WriteCloser // in front of sink, or nil
 	taken      int64          // bytes on this volume
 	staged     []*stagedFile
+	replaced   []*os.File
 }
 
 // Open checks all the names and starts the first volume.
@@ -81,9 +86,16 @@ func Open(ctx context.Context, options Options) (*Output, error) {
 			return nil, fmt.Errorf("a volume of %d KiB is too small for blocks of %d KiB", options.VolumeKiB, options.BlockKiB)
 		}
 	}
+	cleared := map[string]bool{}
+	for _, t := range targets {
+		if dir := filepath.Dir(t.path); t.kind == kindFile && !cleared[dir] {
+			clearAbandoned(dir, options.Log)
+			cleared[dir] = true
+		}
+	}
 	o.ctx, o.cancel = context.WithCancel(ctx)
 	if err := o.startVolume(targets[0]); err != nil {
-		o.Abort()
+		o.Close()
 		return nil, err
 	}
 	return o, nil
@@ -98,7 +110,7 @@ func (o *Output) Write(blocks []byte) (int, error) {
 	if o.limit > 0 {
 		fitting = blocks[:min(int64(len(blocks)), o.limit-o.taken)]
 	}
-	var w io.Writer = interruptible{o.ctx, o.sink}
+	w := o.sinkWriter()
 	if o.compressor != nil {
 		w = o.compressor
 	}
@@ -114,6 +126,29 @@ func (o *Output) Write(blocks []byte) (int, error) {
 		return n, tape.ErrVolumeFull
 	}
 	return n, o.target.wrap(err)
+}
+
+func (o *Output) sinkWriter() io.Writer {
+	t := &o.target
+	if plain := t.kind == kindFile || t.kind == kindStdout && t.info.Mode().IsRegular(); plain && o.options.MakeRoom != nil {
+		return interruptible{o.ctx, persistent{o.sink, o.options.MakeRoom}}
+	}
+	return interruptible{o.ctx, o.sink}
+}
+
+// persistent is a writer that goes on after a full disk, for as long as room can be made.
+type persistent struct {
+	w        io.Writer
+	makeRoom func() bool
+}
+
+func (p persistent) Write(data []byte) (total int, _ error) {
+	for {
+		n, err := p.w.Write(data[total:])
+		if total += n; !errors.Is(err, syscall.ENOSPC) || !p.makeRoom() {
+			return total, err
+		}
+	}
 }
 
 // canGoOn reports whether a medium that has run out may be followed by another.
@@ -168,7 +203,7 @@ func (o *Output) startVolume(t target) error {
 	}
 	o.sink = s
 	if o.options.Compress != "" {
-		o.compressor, err = compressors[o.options.Compress](interruptible{o.ctx, s})
+		o.compressor, err = compressors[o.options.Compress](o.sinkWriter())
 	}
 	return t.wrap(err)
 }
@@ -216,24 +251,22 @@ func (o *Output) finishVolume() error {
 	return nil
 }
 
-// Commit syncs and closes the last volume, then gives plain files their names.
-// With damaged, an undamaged archive that is replaced is kept as NAME.last-good.
-func (o *Output) Commit(damaged bool) error {
-	defer o.Abort()
-	if err := o.finishVolume(); err != nil {
-		return err
+// Device returns the number of the file system that the present volume is being
+// written to, if that is a plain file here.
+func (o *Output) Device() (uint64, bool) {
+	info := o.target.info
+	if f, ok := o.sink.(*stagedFile); ok {
+		info, _ = f.Stat()
 	}
-	for _, f := range o.staged {
-		if err := f.publish(damaged, o.options.Log); err != nil {
-			return f.target.wrap(err)
-		}
+	if info == nil || !info.Mode().IsRegular() {
+		return 0, false
 	}
-	return nil
+	return uint64(info.Sys().(*syscall.Stat_t).Dev), true //nolint:unconvert // it is narrower on some systems
 }
 
-// Abort stops commands and removes files that have no name yet. After Commit
-// it does nothing.
-func (o *Output) Abort() {
+// Close ends the output. Unless the archive has been finished and published, that
+// stops commands and removes the files that have no name yet.
+func (o *Output) Close() {
 	o.cancel()
 	if o.compressor != nil {
 		_ = o.compressor.Close() // ends its goroutines; nothing more reaches the sink
@@ -244,5 +277,8 @@ func (o *Output) Abort() {
 	for _, f := range o.staged {
 		f.abort()
 	}
-	o.compressor, o.sink, o.staged = nil, nil, nil
+	for _, f := range o.replaced {
+		_ = f.Close()
+	}
+	o.compressor, o.sink, o.staged, o.replaced = nil, nil, nil, nil
 }

@@ -50,16 +50,6 @@ func TestOldArchiveLastsUntilCommit(t *testing.T) {
 	checkContents(t, "a", sampleBytes(t, 10))
 }
 
-func TestOnlyAbandonedFilesAreCleanedUp(t *testing.T) {
-	enter(t)
-	running, err := Open(t.Context(), Options{Names: []string{"a"}, BlockKiB: 10})
-	must(t, err)
-	must(t, os.WriteFile(".a.warmdump-partial-1", nil, 0o600))
-	must(t, dump(t, Options{Names: []string{"a"}}))
-	must(t, running.Commit(false))
-	checkNames(t, "a")
-}
-
 func TestLargeFile(t *testing.T) {
 	enter(t)
 	name := strings.Repeat("n", 255)
@@ -67,7 +57,7 @@ func TestLargeFile(t *testing.T) {
 	must(t, err)
 	data := bytes.Repeat([]byte("12345678"), (stretch+1024)/8)
 	_, err = out.Write(data)
-	must(t, errors.Join(err, out.Commit(false)))
+	must(t, errors.Join(err, commit(out, false)))
 	checkContents(t, name, data)
 }
 
@@ -83,26 +73,6 @@ func TestLinksAreFollowed(t *testing.T) {
 	}
 }
 
-func TestDamagedDumpsKeepTheLastGoodOne(t *testing.T) {
-	enter(t)
-	for i, night := range []struct {
-		damaged bool
-		kept    int // the night that NAME.last-good holds
-	}{{true, -1}, {true, -1}, {false, -1}, {true, 2}, {true, 2}, {false, 2}, {true, 5}} {
-		contents := func(night int) []byte { return make([]byte, (night+1)<<10) }
-		out, err := Open(t.Context(), Options{Names: []string{"a"}, BlockKiB: 1})
-		must(t, err)
-		_, err = out.Write(contents(i))
-		must(t, errors.Join(err, out.Commit(night.damaged)))
-		checkContents(t, "a", contents(i))
-		if night.kept >= 0 {
-			checkContents(t, "a.last-good", contents(night.kept))
-		} else if _, err := os.Stat("a.last-good"); err == nil {
-			t.Errorf("night %d: an archive was kept as good", i)
-		}
-	}
-}
-
 func setStdout(t *testing.T, f *os.File) {
 	saved := os.Stdout
 	os.Stdout = f
@@ -112,7 +82,7 @@ func setStdout(t *testing.T, f *os.File) {
 func TestRefusals(t *testing.T) {
 	enter(t)
 	t.Setenv("RSH", "false")
-	must(t, errors.Join(os.WriteFile("image", []byte("UFS"), 0o600), os.Link("image", "hard"), os.Link("image", "k.last-good"), os.Symlink("image", "soft"), os.Symlink("loop", "loop")))
+	must(t, errors.Join(os.WriteFile("image", []byte("UFS"), 0o600), os.Link("image", "hard"), os.Symlink("image", "soft"), os.Symlink("loop", "loop")))
 	source, _ := os.Stat("image")
 	appending, err := os.OpenFile("image", os.O_WRONLY|os.O_APPEND, 0)
 	must(t, err)
@@ -122,7 +92,6 @@ func TestRefusals(t *testing.T) {
 		{"a,hard", "hard: the output is the source"},
 		{"soft", "soft: the output is the source"},
 		{"-", "standard output: the output is the source"},
-		{"k", "k: the source has the name"},
 		{".", ".: is a directory"},
 		{"loop", "loop: too many levels"},
 		{"no/a\nb", "no such file"},
@@ -142,7 +111,7 @@ func TestRefusals(t *testing.T) {
 	checkError(t, dump(t, Options{Names: []string{"a"}, VolumeKiB: 9}), "too small")
 	checkError(t, dump(t, Options{Names: []string{"a"}, Compress: "xz"}), "unknown compression")
 	checkError(t, dump(t, Options{Names: []string{"/dev/zero"}, Compress: "zstd"}), "whole blocks")
-	checkNames(t, "hard", "image", "k.last-good", "loop", "soft")
+	checkNames(t, "hard", "image", "loop", "soft")
 	checkContents(t, "image", []byte("UFS"))
 }
 
@@ -181,9 +150,9 @@ func TestCancelUnblocksAStalledPipe(t *testing.T) {
 		out, err := Open(ctx, Options{Names: []string{"-"}, BlockKiB: 1, Compress: compress})
 		must(t, err)
 		if _, err = out.Write(noise); err == nil {
-			err = out.Commit(false)
+			err = commit(out, false)
 		}
-		if out.Abort(); !errors.Is(err, context.Canceled) {
+		if out.Close(); !errors.Is(err, context.Canceled) {
 			t.Errorf("compression %q: %v", compress, err)
 		}
 	}
@@ -256,12 +225,12 @@ func TestFullDisk(t *testing.T) {
 	fill := func(names, room int) error {
 		out, err := Open(t.Context(), Options{Names: numbered(prefix, names), BlockKiB: 10})
 		must(t, err)
-		defer out.Abort()
+		defer out.Close()
 		out.sink = &smallDisk{out.sink, room}
 		if err := writeSample(out, 10); err != nil {
 			return err
 		}
-		return out.Commit(false)
+		return commit(out, false)
 	}
 	checkError(t, fill(1, 300<<10), "v001: no space left")
 	checkError(t, fill(2, 0), "v001: no space left")
@@ -285,7 +254,7 @@ func TestCommand(t *testing.T) {
 
 	out, err := Open(t.Context(), Options{Pipe: "read line; touch whole", BlockKiB: 10})
 	must(t, err)
-	out.Abort()
+	out.Close()
 	checkNames(t, numbered("v", 3)...)
 	checkRestore(t, prefix, 10)
 }
@@ -296,7 +265,7 @@ func TestCancelEndsAStalledCommand(t *testing.T) {
 	must(t, err)
 	go cancel()
 	_, err = out.Write(make([]byte, 4<<20))
-	if out.Abort(); !errors.Is(err, context.Canceled) {
+	if out.Close(); !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
 }
@@ -317,7 +286,7 @@ func TestCompressionDoesNotDependOnCores(t *testing.T) {
 			out, err := Open(t.Context(), Options{Names: []string{path}, BlockKiB: 1, Compress: method})
 			must(t, err)
 			_, err = out.Write(plain)
-			must(t, errors.Join(err, out.Commit(false)))
+			must(t, errors.Join(err, commit(out, false)))
 			if first == nil {
 				first, _ = os.ReadFile(path)
 			}

@@ -72,11 +72,11 @@ func TestRemoteEndOfTape(t *testing.T) {
 	standIn(t, `printf 'A0\nA10240\nA4096\nA0\n'; exec cat 3>&1 >sent`)
 	out, err := Open(t.Context(), Options{Names: []string{"vault:/dev/sa0"}, BlockKiB: 10, Ask: func(string) bool { return true }})
 	must(t, err)
-	defer out.Abort()
+	defer out.Close()
 	if n, err := out.Write(make([]byte, 50<<10)); n != 14<<10 || !errors.Is(err, tape.ErrVolumeFull) {
 		t.Errorf("took %d bytes: %v", n, err)
 	}
-	must(t, out.Commit(false))
+	must(t, commit(out, false))
 	block := "W10240\n" + strings.Repeat("\x00", 10240)
 	checkContents(t, "sent", []byte("O/dev/sa0\n1 O_WRONLY\n"+block+block+"C\n"))
 }

@@ -110,11 +110,11 @@ func dump(t *testing.T, o Options) error {
 	if err != nil {
 		return err
 	}
-	defer out.Abort()
+	defer out.Close()
 	if err := writeSample(out, o.BlockKiB); err != nil {
 		return err
 	}
-	return out.Commit(false)
+	return commit(out, false)
 }
 
 // numbered returns the names that restore -M looks for.
@@ -186,4 +186,13 @@ func enter(t *testing.T) string {
 	dir := t.TempDir()
 	t.Chdir(dir)
 	return dir
+}
+
+// commit ends a whole archive.
+func commit(out *Output, damaged bool) error {
+	defer out.Close()
+	if err := out.Finish(); err != nil {
+		return err
+	}
+	return out.Publish(damaged, nil)
 }

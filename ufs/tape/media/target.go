@@ -109,7 +109,7 @@ func (t *target) findLocal(source os.FileInfo) error {
 	switch {
 	// A drive that is missing must not become a file in /dev.
 	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(t.path) != "/dev":
-		return t.findFile(source)
+		return t.findFile()
 	case err != nil:
 		return err
 	case sameFile(t.info, source):
@@ -129,7 +129,7 @@ func (t *target) findLocal(source os.FileInfo) error {
 		if err := unix.Access(t.path, unix.W_OK); err != nil {
 			return err
 		}
-		return t.findFile(source)
+		return t.findFile()
 	case mode.IsDir():
 		return syscall.EISDIR
 	case mode&fs.ModeNamedPipe != 0:
@@ -141,7 +141,7 @@ func (t *target) findLocal(source os.FileInfo) error {
 }
 
 // findFile follows links to the name that will be replaced, which need not exist.
-func (t *target) findFile(source os.FileInfo) error {
+func (t *target) findFile() error {
 	const maxLinks = 40
 	for range maxLinks {
 		// Not filepath.Join or Dir: cleaning would cancel a link against "..".
@@ -160,9 +160,6 @@ func (t *target) findFile(source os.FileInfo) error {
 		t.path = filepath.Join(dir, base)
 		link, err := os.Readlink(t.path)
 		if err != nil {
-			if kept, _ := os.Lstat(t.path + lastGoodSuffix); sameFile(kept, source) {
-				return errors.New("the source has the name that is reserved for its last good copy")
-			}
 			return nil
 		}
 		if t.path = link; !filepath.IsAbs(link) {

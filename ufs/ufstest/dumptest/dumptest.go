@@ -42,6 +42,8 @@ type Host struct {
 	Prepared func()
 	// Limit, if set, makes an archive of more bytes fail.
 	Limit int64
+	// Clock, if set, is the time that the host's clock shows.
+	Clock time.Time
 
 	t       testing.TB
 	scratch string
@@ -61,6 +63,7 @@ type Run struct {
 	dump.Result
 	tier.Stats
 	Date, Base time.Time
+	ID         tape.ID
 	Estimate   int64
 	// Archive and Census are paths. They last until a dump of this level or a lower one is recorded.
 	Archive, Census string
@@ -74,8 +77,9 @@ type Run struct {
 // Dump is dump -u. It must succeed, and give the bytes that it gives without a cache.
 func (h *Host) Dump(source string, level int) *Run {
 	h.t.Helper()
-	want := h.run(source, level, tier.Options{RAM: 8 << 20}, io.Discard)
-	got := h.Try(source, level)
+	now := cmp.Or(h.Clock, time.Now())
+	want := h.run(source, level, tier.Options{RAM: 8 << 20}, io.Discard, now)
+	got := h.try(source, level, now)
 	if err := cmp.Or(want.Err, got.Err); err != nil {
 		h.t.Fatalf("level %d: %v\n%s", level, err, got.Log)
 	}
@@ -89,10 +93,15 @@ func (h *Host) Dump(source string, level int) *Run {
 // Try makes one dump through the cache, as a new process would, and records nothing.
 func (h *Host) Try(source string, level int) *Run {
 	h.t.Helper()
+	return h.try(source, level, cmp.Or(h.Clock, time.Now()))
+}
+
+func (h *Host) try(source string, level int, now time.Time) *Run {
+	h.t.Helper()
 	h.runs++
 	archive, err := os.Create(filepath.Join(h.scratch, fmt.Sprint(h.runs, ".dump")))
 	check(h.t, err)
-	r := h.run(source, level, h.Cache, archive)
+	r := h.run(source, level, h.Cache, archive, now)
 	r.Archive = archive.Name()
 	check(h.t, archive.Close())
 	return r
@@ -109,7 +118,7 @@ func (h *Host) Record(r *Run, level int) {
 	h.recorded[level] = r
 }
 
-func (h *Host) run(source string, level int, options tier.Options, out io.Writer) *Run {
+func (h *Host) run(source string, level int, options tier.Options, out io.Writer, now time.Time) *Run {
 	r := &Run{t: h.t, Census: filepath.Join(h.scratch, fmt.Sprint(h.runs+1, ".census"))}
 	if out != io.Discard {
 		r.Census += ".kept"
@@ -121,10 +130,10 @@ func (h *Host) run(source string, level int, options tier.Options, out io.Writer
 		defer mu.Unlock()
 		log.WriteString(line + "\n")
 	}
-	o := dump.Options{Level: level, HonourNoDump: h.HonourNoDump, BlockKiB: 10, Host: "host", Log: options.Warn}
+	o := dump.Options{Level: level, HonourNoDump: h.HonourNoDump, BlockKiB: 10, Host: "host", Log: options.Warn, Now: now}
 	for _, base := range h.recorded[:level] {
 		if base != nil {
-			o.Base, o.Census = base.Date, base.Census
+			o.Base, o.BaseID, o.Census = base.Date, base.ID, base.Census
 		}
 	}
 	cache, sum := tier.Open(options), xxh3.New()
@@ -153,7 +162,7 @@ func (h *Host) dump(r *Run, source string, cache *tier.Cache, o dump.Options, ou
 	if h.Prepared != nil {
 		h.Prepared()
 	}
-	r.Date, r.Base, r.Estimate = plan.Date, plan.Base, plan.Records
+	r.Date, r.Base, r.ID, r.Estimate = plan.Date, plan.Base, plan.Lineage.ID, plan.Records
 	if r.Result, err = plan.Write(ctx, tape.Stream(out)); err != nil {
 		return err
 	}

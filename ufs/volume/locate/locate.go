@@ -123,6 +123,9 @@ func (t *Target) mount() (found mount, ok bool) {
 	return found, ok
 }
 
+// IsSnapshot reports whether Source is a snapshot file.
+func (t *Target) IsSnapshot() bool { return !t.Writable && !t.Taken.IsZero() || t.Source.IsSnapshot() }
+
 // Close closes the source, which frees a snapshot.
 func (t *Target) Close() error { return t.Source.Close() }
 

@@ -1,0 +1,112 @@
+package dumpdates
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"warmdump/ufs/tape"
+)
+
+// Entry is one recorded dump.
+type Entry struct {
+	Name   string
+	Level  int
+	Date   time.Time
+	Census string // the path of its census; empty if it has none
+	// Origin is zero if only the line is known.
+	tape.Origin
+	// InDoubt says that a later dump was killed as it wrote over an older archive,
+	// which may have been this one or one that it builds on.
+	InDoubt bool
+}
+
+// Ran returns when the dump was made. The date of a volume at rest can be long before that.
+func (e Entry) Ran() time.Time { return cmp.Or(e.Made.Time(), e.Date) }
+
+func (e Entry) rank() tape.Moment { return cmp.Or(e.Rank, tape.MomentOf(e.Date)) }
+
+// Run is a dump that the directory beside the file knows of, recorded or not.
+type Run struct {
+	NameHash uint64
+	tape.Origin
+}
+
+// Problem is a line that could not be read. Updates keep it.
+type Problem struct {
+	Line int
+	Text string
+}
+
+// Table is what a file held when it was read.
+type Table struct {
+	Entries    []Entry
+	Runs       []Run
+	Unreadable []Problem
+}
+
+// Base returns the dump that an incremental builds on: the latest of that name at
+// a lower level that can be trusted, or nil. If a later one cannot, why says so.
+func (t Table) Base(name string, level int, now time.Time) (base *Entry, why string) {
+	lower := slices.DeleteFunc(slices.Clone(t.Entries), func(e Entry) bool {
+		return e.Name != name || e.Level >= level || e.Date.Unix() <= 0
+	})
+	slices.SortFunc(lower, func(a, b Entry) int { return cmp.Or(cmp.Compare(a.Level, b.Level), a.Date.Compare(b.Date)) })
+	// Each level builds on those below it, so one that cannot be trusted ends the chain.
+	for _, e := range lower {
+		switch {
+		case base != nil && !e.follows(*base):
+		case e.Date.Unix() > now.Unix():
+			return base, fmt.Sprintf("the last level %d dump is dated %s, which is in the future", e.Level, e.Date.Format(time.ANSIC))
+		case e.InDoubt:
+			return base, fmt.Sprintf("the archive of the last level %d dump may have been replaced by a dump that was killed", e.Level)
+		default:
+			base = &e
+		}
+	}
+	return base, ""
+}
+
+// follows reports whether e was made after a dump of a lower level. The stock dump
+// leaves outdated higher levels in the file, and warmdump does not.
+func (e Entry) follows(lower Entry) bool {
+	if e.Census == "" {
+		return !e.Date.Before(lower.Date)
+	}
+	return lower.Census != "" || !e.Ran().Before(lower.Date)
+}
+
+// Latest returns each name's latest dump, by name.
+func (t Table) Latest() []Entry {
+	// Dumps of an idle volume can share a date, and then the higher level came later.
+	sorted := slices.SortedFunc(slices.Values(t.Entries), func(a, b Entry) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(b.rank(), a.rank()), cmp.Compare(b.Level, a.Level))
+	})
+	return slices.CompactFunc(sorted, func(a, b Entry) bool { return a.Name == b.Name })
+}
+
+// Place ranks a new dump after all that are known of its name, whatever the clock
+// has done since, and gives it their history.
+func (t Table) Place(name string, o tape.Origin) tape.Origin {
+	var latest tape.Origin
+	for _, run := range t.Runs {
+		switch {
+		case run.NameHash != hashName(name):
+		case run.ID == o.ID:
+			return run.Origin // the same volume and --date give the same archive
+		case run.Rank > latest.Rank:
+			latest = run.Origin
+		}
+	}
+	for _, e := range t.Entries {
+		if e.Name == name {
+			latest.Rank = max(latest.Rank, e.rank())
+		}
+	}
+	if o.History = cmp.Or(latest.History, o.ID); latest.Rank > o.Made {
+		o.Rank = latest.Rank + tape.Second // a stock dump's date has no finer unit
+	}
+	return o
+}

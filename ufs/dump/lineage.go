@@ -1,0 +1,28 @@
+package dump
+
+import (
+	"fmt"
+
+	"github.com/zeebo/xxh3"
+
+	"warmdump/ufs/tape"
+)
+
+// lineage describes the planned archive. Its ID is a hash and no random number,
+// so that the same volume and date give the same bytes.
+func (p *Plan) lineage(s *selection) tape.Lineage {
+	o := &p.options
+	made := tape.MomentOf(o.Now)
+	l := tape.Lineage{
+		Origin:       tape.Origin{Made: made, Rank: made},
+		NewestChange: tape.InodeMoment(p.volume.NewestChange),
+		Excluded:     p.excluded,
+	}
+	if !p.Base.IsZero() {
+		l.BaseID, l.NewestUnchanged = o.BaseID, tape.InodeMoment(s.newestUnchanged)
+	}
+	facts := fmt.Sprintln(made, p.Date.Unix(), p.Base.Unix(), l.BaseID, o.Level, o.Host, p.target.Name, p.volume.Super.ID,
+		s.fingerprint, xxh3.Hash(p.dumped))
+	l.ID = tape.ID(max(xxh3.HashString(facts), 1))
+	return l
+}

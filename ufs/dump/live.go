@@ -1,0 +1,84 @@
+package dump
+
+import (
+	"context"
+	"slices"
+
+	"warmdump/ufs"
+	"warmdump/ufs/volume"
+)
+
+// On a mounted volume, an inode number can pass to a new file between the scan,
+// the reading of a directory, and the reading of the file. The archive would then
+// pair one file's name with another's contents. So a file is written only if it
+// is still the one that the scan saw, and the same goes for each name.
+
+// isReplaced reports whether an inode's number no longer belongs to the file of the scan.
+func (p *Plan) isReplaced(in *ufs.Inode) bool {
+	if in.Mode == 0 {
+		return true
+	}
+	if !p.volume.MayBeWritten() {
+		return false
+	}
+	rank, _ := p.census.ranks.Of(in.Ino)
+	scanned, now := p.census.marks.At(rank), in.Attr
+	if markOf(&now).sameIdentity(scanned, markBytes) {
+		return false
+	}
+	now.Gen = 0 // FreeBSD gives a file that has none a generation number when it first reads it
+	return !markOf(&now).sameIdentity(scanned, markBytes)
+}
+
+// writeLiveDirectories is pass III on a volume that may be written. It holds
+// directories back, so that the inodes that they name can be read in one sweep.
+func (a *archiver) writeLiveDirectories(ctx context.Context, which ufs.Bitmap) error {
+	const mostHeld, costOfDirectory = 4 << 20, 1 << 10
+	var held []*volume.Directory
+	size := 0
+	for dir, err := range a.volume.Directories(ctx, which) {
+		if err != nil {
+			return err
+		}
+		if size += len(dir.Data) + len(dir.Attrs) + costOfDirectory; size < mostHeld {
+			kept := *dir
+			kept.Data, kept.Attrs = slices.Clone(dir.Data), slices.Clone(dir.Attrs)
+			held = append(held, &kept)
+			continue
+		}
+		if err := a.writeWithoutStaleNames(ctx, append(held, dir)); err != nil {
+			return err
+		}
+		held, size = nil, 0
+	}
+	return a.writeWithoutStaleNames(ctx, held)
+}
+
+// writeWithoutStaleNames leaves out the names for which restore would take a
+// deleted file from an older archive. Inodes that are dumped are checked in their turn.
+func (a *archiver) writeWithoutStaleNames(ctx context.Context, dirs []*volume.Directory) error {
+	v := a.volume
+	fromBase, stale := make(ufs.Bitmap, len(v.InUse)), map[ufs.Ino]bool{}
+	for _, dir := range dirs {
+		for e := range a.tree.children(dir) {
+			if !a.Base.IsZero() && v.InUse.Has(e.Ino) && !a.dumped.Has(e.Ino) {
+				fromBase.Set(e.Ino)
+			}
+		}
+	}
+	for in, err := range v.ChangedSinceScan(ctx, fromBase) {
+		if err != nil {
+			return err
+		}
+		if a.isReplaced(in) {
+			stale[in.Ino] = true
+			a.changed.Set(in.Ino)
+		}
+	}
+	for _, dir := range dirs {
+		if err := a.writeDirectory(dir, stale); err != nil {
+			return err
+		}
+	}
+	return nil
+}

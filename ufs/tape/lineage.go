@@ -1,0 +1,94 @@
+package tape
+
+import (
+	"fmt"
+	"time"
+
+	"warmdump/ufs"
+)
+
+// ID names one archive. Zero stands for none.
+type ID uint64
+
+func (id ID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
+
+// Moment is a time in microseconds since 1970. Zero stands for none.
+type Moment int64
+
+// Second is the length of a second.
+const Second Moment = 1e6
+
+// MomentOf converts a time. The zero time becomes zero.
+func MomentOf(t time.Time) Moment {
+	if t.IsZero() {
+		return 0
+	}
+	return Moment(t.UnixMicro())
+}
+
+// InodeMoment converts a time of an inode.
+func InodeMoment(t ufs.Time) Moment { return Moment(t.Sec)*Second + Moment(t.Nsec/1000) }
+
+// Time converts m. Zero becomes the zero time.
+func (m Moment) Time() time.Time {
+	if m == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(int64(m))
+}
+
+// Origin says which run of dump made an archive, and where that run stands
+// among the others of its volume.
+type Origin struct {
+	ID ID
+	// Made is what the host's clock showed.
+	Made Moment
+	// Rank orders the dumps of a volume from old to new. It equals Made, unless
+	// the clock has been set back behind an earlier dump.
+	Rank Moment
+	// History is equal for dumps whose ranks were all given by one dumpdates, and
+	// so can be compared whatever the clock did. It is zero where that is not known.
+	History ID
+}
+
+// Lineage links an archive into its chain. The dump date cannot do that: it is a
+// threshold for changes, which idle nights repeat and a rollback sets back.
+//
+// It is zero in the archives of the stock dumps, of dump -r, and of the first
+// release of warmdump.
+type Lineage struct {
+	Origin
+	// BaseID is the archive that this one builds on. It is zero in a full dump,
+	// and where nothing but the base's date was known.
+	BaseID ID
+	// NewestChange is the latest ctime on the volume.
+	NewestChange Moment
+	// NewestUnchanged is the latest ctime of the inodes that an incremental leaves
+	// to its base. Any dump that saw that change will do for a base.
+	NewestUnchanged Moment
+	// Excluded counts the inodes that nodump covers.
+	Excluded uint32
+}
+
+func (r fields) lineage() Lineage {
+	return Lineage{
+		Origin: Origin{
+			ID: ID(r.u64(atID)), Made: Moment(r.u64(atMade)), Rank: Moment(r.u64(atRank)), History: ID(r.u64(atHistory)),
+		},
+		BaseID:          ID(r.u64(atBaseID)),
+		NewestChange:    Moment(r.u64(atNewestChange)),
+		NewestUnchanged: Moment(r.u64(atNewestUnchanged)),
+		Excluded:        r.u32(atExcluded),
+	}
+}
+
+func (r fields) putLineage(l *Lineage) {
+	r.put64(atID, uint64(l.ID))
+	r.put64(atMade, uint64(l.Made))
+	r.put64(atRank, uint64(l.Rank))
+	r.put64(atHistory, uint64(l.History))
+	r.put64(atBaseID, uint64(l.BaseID))
+	r.put64(atNewestChange, uint64(l.NewestChange))
+	r.put64(atNewestUnchanged, uint64(l.NewestUnchanged))
+	r.put32(atExcluded, l.Excluded)
+}
