@@ -60,6 +60,10 @@ func (j *dumpJob) run(ctx context.Context) error {
 	now := cmp.Or(f.date, clock())
 	j.base = j.findBase(table, target.Name, now)
 	base := cmp.Or(j.base, &dumpdates.Entry{})
+	var witness dumpdates.Run
+	if f.since.IsZero() { // with -T, the user vouches for the base
+		witness = table.Witness(target.Name)
+	}
 	host, _ := os.Hostname() // only a label in the archive
 	kind := "dump"
 	if f.estimate {
@@ -69,6 +73,7 @@ func (j *dumpJob) run(ctx context.Context) error {
 		volume.Options{Cache: cache, Kind: kind, Refresh: f.cache.refresh, Log: j.log.volumeNote},
 		dump.Options{
 			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Now: now, Base: base.Date, BaseID: base.ID, Census: base.Census,
+			Witness: witness.Census, WitnessDate: witness.Date,
 			Lazy: f.estimate, NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
 		})
 	if err != nil {

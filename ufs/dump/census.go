@@ -110,12 +110,14 @@ func (p *Plan) WriteCensus(w io.Writer) error {
 	return binary.Write(w, binary.LittleEndian, sum.Sum64())
 }
 
-// baseCensus reads the base's census, by rising inode number.
+// baseCensus reads an earlier dump's census, by rising inode number.
 type baseCensus struct {
 	id        [2]uint32
 	lastWrite int64
 	live      bool
 	markBytes int
+	// date is that of its dump.
+	date int64
 
 	rest    []byte
 	ino     uint64

@@ -37,6 +37,10 @@ type Options struct {
 	// Census is the file that [Plan.WriteCensus] wrote for the base. Without it,
 	// the base is taken on its date.
 	Census string
+	// Witness is the census of another dump of the volume, and WitnessDate that dump's
+	// date. For a base without a census, it may still show a rollback.
+	Witness     string
+	WitnessDate time.Time
 	// NoDates writes both dates as zero, and NoAtime each file's mtime for its atime.
 	NoDates, NoAtime bool
 	// Lazy reads no file before Write, as suits a plan that is only an estimate.
@@ -66,8 +70,6 @@ type Plan struct {
 	// dumped has the inodes that go into the archive, and disowned those that are
 	// left out and whose old copies restore must delete.
 	dumped, disowned ufs.Bitmap
-	// excluded counts the inodes that nodump covers.
-	excluded uint32
 
 	// files is pass IV's reading, if that has begun early.
 	files     iter.Seq2[*volume.Chunk, error]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"warmdump/ufs"
 	"warmdump/ufs/tape"
 )
 
@@ -16,7 +17,7 @@ func (p *Plan) lineage(s *selection) tape.Lineage {
 	l := tape.Lineage{
 		Origin:       tape.Origin{Made: made, Rank: made},
 		NewestChange: tape.InodeMoment(p.volume.NewestChange),
-		Excluded:     p.excluded,
+		Inherited:    p.inherited(s),
 	}
 	if !p.Base.IsZero() {
 		l.BaseID, l.NewestUnchanged = o.BaseID, tape.InodeMoment(s.newestUnchanged)
@@ -25,4 +26,20 @@ func (p *Plan) lineage(s *selection) tape.Lineage {
 		s.fingerprint, xxh3.Hash(p.dumped))
 	l.ID = tape.ID(max(xxh3.HashString(facts), 1))
 	return l
+}
+
+func (p *Plan) inherited(s *selection) tape.Inherited {
+	inherited, sums, rank := s.inherited, s.unchangedFiles, 0
+	for dir := range p.volume.Dirs.All() {
+		if !p.dumped.Has(dir) {
+			sums[dir%tape.InodeClasses] += s.dirFingerprints.At(rank)
+		}
+		rank++
+	}
+	for class, sum := range sums {
+		if inherited.Covers(ufs.Ino(class)) {
+			inherited.Sum += sum
+		}
+	}
+	return inherited
 }

@@ -20,7 +20,9 @@ func (p *Plan) exclude(ctx context.Context, s *selection) (ufs.Bitmap, error) {
 	}
 	excluded := slices.Clone(s.noDump)
 	excluded.Add(below)
-	p.excluded = uint32(excluded.Count())
+	for ino := range excluded.All() {
+		s.inherited.Skip(ino)
+	}
 
 	p.disowned = excluded.And(s.reused).Without(p.faults.inBase)
 	p.disowned.Clear(ufs.RootIno)

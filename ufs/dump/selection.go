@@ -18,8 +18,8 @@ type selection struct {
 	super        *ufs.Superblock
 	full, honour bool
 	since        int64
-	// base is nil if there is no census to hold the volume against.
-	base *baseCensus
+	// base is the base's census. Without one, witness may be that of another dump.
+	base, witness *baseCensus
 	// fault says why the base does not fit the volume.
 	fault string
 
@@ -35,6 +35,11 @@ type selection struct {
 	fingerprint uint64
 	// newestUnchanged is the latest ctime of the inodes that have not changed.
 	newestUnchanged ufs.Time
+	// These make up the archive's tape.Inherited, once pass II has said which
+	// directories are dumped and what nodump covers.
+	inherited       tape.Inherited
+	unchangedFiles  [tape.InodeClasses]uint32
+	dirFingerprints ufs.Column[uint32]
 }
 
 func newSelection(super *ufs.Superblock, o Options) *selection {
@@ -43,31 +48,45 @@ func newSelection(super *ufs.Superblock, o Options) *selection {
 		super: super, full: o.Base.IsZero(), honour: o.Level >= o.HonourNoDump, since: o.Base.Unix(),
 		changed: set(), noDump: set(), reused: set(), census: &census{unsaved: set()},
 	}
-	if s.full || o.Census == "" {
+	if s.full {
 		return s
 	}
-	var err error
-	switch s.base, err = readCensus(o.Census); {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
-		s.fault = err.Error()
-	case s.base.id != super.ID:
-		s.fault = "it was of another volume"
-	case s.base.lastWrite > super.LastWrite.Unix():
-		s.fault = "the volume has been rolled back since"
+	if s.base = s.open(o.Census, o.Base); s.base == nil && s.fault == "" {
+		s.witness = s.open(o.Witness, o.WitnessDate)
 	}
 	return s
+}
+
+// open reads a census, if there is one, and holds the superblock against it.
+func (s *selection) open(path string, date time.Time) *baseCensus {
+	c, err := readCensus(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		s.fault = err.Error()
+		return nil
+	case c.id != s.super.ID:
+		s.fault = "it was of another volume"
+	case c.lastWrite > s.super.LastWrite.Unix():
+		s.fault = "the volume has been rolled back since"
+	}
+	c.date = date.Unix()
+	return c
 }
 
 func (s *selection) visit(in *ufs.Inode) (wanted bool) {
 	m := markOf(&in.Attr)
 	s.census.marks.Append(m)
 	s.fingerprint = xxh3.HashSeed(m[:], s.fingerprint+uint64(in.Ino))
-	changed := s.full || in.Mtime.Sec >= s.since || in.Ctime.Sec >= s.since
+	changed := s.full || changedSince(in, s.since)
 	if s.base != nil {
-		changed = s.againstCensus(in, m, changed)
+		changed = s.againstCensus(in, m) || changed
 	} else if changed && !s.full {
 		s.reused.Set(in.Ino) // a date cannot tell a new file from a changed one
+	}
+	if s.witness != nil {
+		s.compare(s.witness, in, m)
 	}
 	if s.honour && in.Flags&ufs.FlagNoDump != 0 {
 		s.noDump.Set(in.Ino)
@@ -77,32 +96,58 @@ func (s *selection) visit(in *ufs.Inode) (wanted bool) {
 		if in.Mode.Type() != ufs.TypeDir {
 			s.records += records(s.super, in)
 		}
-	} else if in.Ctime.Compare(s.newestUnchanged) > 0 {
-		s.newestUnchanged = in.Ctime
 	}
+	s.noteForLineage(in, changed)
 	return changed
 }
 
-// againstCensus reports whether the inode must be dumped, given what its dates say.
-func (s *selection) againstCensus(in *ufs.Inode, m mark, byDate bool) bool {
-	listed := s.base.seek(in.Ino)
-	same := listed && m.sameState(s.base.mark, s.base.markBytes)
-	if listed && !same && (!in.Identity().Unique() || !m.sameIdentity(s.base.mark, s.base.markBytes)) {
+func changedSince(in *ufs.Inode, date int64) bool {
+	return in.Mtime.Sec >= date || in.Ctime.Sec >= date
+}
+
+// againstCensus reports whether the inode must be dumped, whatever its dates say.
+func (s *selection) againstCensus(in *ufs.Inode, m mark) bool {
+	listed, same := s.compare(s.base, in, m)
+	// After a rollback even a generation number can come again, so the birth time counts too.
+	if listed && !same && (!in.Identity().Unique() || !m.sameIdentity(s.base.mark, s.base.markBytes) || in.Birth.Sec > s.since) {
 		s.reused.Set(in.Ino)
 	}
 	if listed && s.base.parent != 0 {
 		s.homes = append(s.homes, home{in.Ino, s.base.parent})
 	}
-	switch {
-	case byDate:
-	case same:
-		return s.base.unsaved
-	case s.base.live && in.Ctime.Sec >= s.since-int64(volume.SettleTime/time.Second):
-		// It had not reached the disk when the base was taken.
+	return !same || s.base.unsaved
+}
+
+// compare looks an inode up in a census. If it has changed and its dates do not
+// account for that, the volume has not simply lived on since.
+func (s *selection) compare(c *baseCensus, in *ufs.Inode, m mark) (listed, same bool) {
+	listed = c.seek(in.Ino)
+	switch same = listed && m.sameState(c.mark, c.markBytes); {
+	case same || changedSince(in, c.date):
+	case c.live && in.Ctime.Sec >= c.date-int64(volume.SettleTime/time.Second):
+		// It had not reached the disk when the census was taken.
 	default:
 		s.fault = cmp.Or(s.fault, "the volume has been rolled back or replaced since")
 	}
-	return true
+	return listed, same
+}
+
+func (s *selection) noteForLineage(in *ufs.Inode, changed bool) {
+	if in.Mode.Type() == ufs.TypeDir {
+		s.dirFingerprints.Append(tape.Fingerprint(&in.Attr))
+	} else if !changed {
+		s.unchangedFiles[in.Ino%tape.InodeClasses] += tape.Fingerprint(&in.Attr)
+	}
+	if changed {
+		return
+	}
+	if in.Ctime.Compare(s.newestUnchanged) > 0 {
+		s.newestUnchanged = in.Ctime
+	}
+	// Other dumps leave out the kernel's own files, and those that are open but deleted.
+	if in.Links == 0 || s.super.Volatile(in) {
+		s.inherited.Skip(in.Ino)
+	}
 }
 
 func records(super *ufs.Superblock, in *ufs.Inode) int64 {

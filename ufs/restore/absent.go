@@ -41,8 +41,6 @@ func (c *chain) reportLosses(t *tree, restored []bool) {
 // reportAbsent accounts for each other name that has no file.
 func (c *chain) reportAbsent(t *tree, restored []bool) {
 	top := c.archives[0]
-	var leftOut []link
-	inodes := uint32(0)
 	for i, l := range t.links {
 		if restored[i] || c.lost[l.ino] {
 			continue
@@ -56,23 +54,13 @@ func (c *chain) reportAbsent(t *tree, restored []bool) {
 			c.problem("%s: is lost: inode %d is missing from the archive", l.place(), l.ino)
 		case inUse && !c.complete():
 			c.tallyNote("not in the archives given", l.place())
-		case inUse:
-			if len(leftOut) == 0 || leftOut[len(leftOut)-1].ino != l.ino {
-				inodes++
-			}
-			leftOut = append(leftOut, l)
-		case top.ListsLosses || isDir && top.isStock(): // stock dump takes a nodump directory out of the map
+		case inUse && top.hasLineage() && top.Inherited.Covers(l.ino):
+			// An incremental that went by a date alone can miss what its base never had.
+			c.tallyProblem("in none of the archives, though not under nodump", l.place())
+		case inUse || top.ListsLosses || isDir && top.isStock(): // stock dump takes a nodump directory out of the map
 			c.tallyNote(leftOutNote, l.place())
 		default:
 			c.problem("%s: is lost: it names inode %d, which was free", l.place(), l.ino)
-		}
-	}
-	for _, l := range leftOut {
-		// An incremental that went by a date alone can miss what its base never had.
-		if top.hasLineage() && inodes > top.Excluded {
-			c.tallyProblem("in none of the archives, and more than nodump accounts for", l.place())
-		} else {
-			c.tallyNote(leftOutNote, l.place())
 		}
 	}
 }

@@ -58,6 +58,8 @@ type chain struct {
 	// lost has the inodes that a dump could not read, and gone the directories that
 	// were removed while it ran.
 	lost, gone map[ufs.Ino]bool
+	// inherited is the sum of what has been read of the older archives; see tape.Inherited.
+	inherited uint32
 }
 
 // openChain reads only the volume headers, unless it has two archives to tell apart.

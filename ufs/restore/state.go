@@ -37,6 +37,32 @@ func (a *archive) advance() *tape.File {
 	return a.next
 }
 
+// advance steps to the next inode of archive i of the chain, and sums up those that
+// the newest archive inherits.
+func (c *chain) advance(i int) *tape.File {
+	f := c.archives[i].advance()
+	if f != nil && i > 0 && c.archives[0].Inherited.Covers(f.Ino) && c.current(i, f.Ino) {
+		c.inherited += tape.Fingerprint(&f.Attr)
+	}
+	return f
+}
+
+// checkInherited fails a chain that is joined by a date somewhere, and whose older
+// archives do not hold what the newest dump saw. Links by identity need no such check.
+func (c *chain) checkInherited() {
+	top := c.archives[0]
+	i := slices.IndexFunc(c.archives, func(a *archive) bool { return !a.isFull() && a.BaseID == 0 })
+	if i >= 0 && top.hasLineage() && c.complete() && c.inherited != top.Inherited.Sum && !c.anyDamage() {
+		c.problem("some files are not as they were when %s was made: %s builds on %s by its date alone, and the volume was rolled back, a clock was wrong, or a change was missed",
+			top.name(), c.archives[i].name(), c.archives[i+1].name())
+	}
+}
+
+// anyDamage reports whether there is a plainer cause for files that are wrong.
+func (c *chain) anyDamage() bool {
+	return len(c.lost) > 0 || slices.ContainsFunc(c.archives, func(a *archive) bool { return a.reader.Faults() > 0 })
+}
+
 // current reports whether archive i's copy of an inode is the final one: no
 // newer dump has taken the inode, or found it free.
 func (c *chain) current(i int, ino ufs.Ino) bool {
@@ -53,7 +79,7 @@ func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 	t := newTree()
 	for i, a := range c.archives {
 		c.start(ctx, a)
-		for f := a.advance(); f != nil && f.Mode.Type() == ufs.TypeDir; f = a.advance() {
+		for f := c.advance(i); f != nil && f.Mode.Type() == ufs.TypeDir; f = c.advance(i) {
 			if t.byIno[f.Ino] != nil || !c.current(i, f.Ino) {
 				continue
 			}
@@ -90,7 +116,7 @@ func (c *chain) files(ctx context.Context, t *tree) iter.Seq[found] {
 	return func(yield func(found) bool) {
 		seen := make([]bool, len(t.links))
 		for i, a := range c.archives {
-			for f := a.next; f != nil; f = a.advance() {
+			for f := a.next; f != nil; f = c.advance(i) {
 				index, links := t.linksOf(f.Ino)
 				if len(links) == 0 || seen[index] || f.Mode.Type() == ufs.TypeDir || !c.current(i, f.Ino) {
 					continue
@@ -110,6 +136,7 @@ func (c *chain) files(ctx context.Context, t *tree) iter.Seq[found] {
 		if ctx.Err() == nil {
 			c.reportLosses(t, seen)
 			c.reportAbsent(t, seen)
+			c.checkInherited()
 		}
 	}
 }

@@ -93,7 +93,8 @@ const (
 	atRank            = 960
 	atNewestChange    = 968
 	atNewestUnchanged = 976
-	atExcluded        = 984
+	atSkipped         = 984
+	atInheritedSum    = 992
 )
 
 // What Decode says of a record that is not a sound header.

@@ -66,8 +66,7 @@ type Lineage struct {
 	// NewestUnchanged is the latest ctime of the inodes that an incremental leaves
 	// to its base. Any dump that saw that change will do for a base.
 	NewestUnchanged Moment
-	// Excluded counts the inodes that nodump covers.
-	Excluded uint32
+	Inherited       Inherited
 }
 
 func (r fields) lineage() Lineage {
@@ -78,7 +77,7 @@ func (r fields) lineage() Lineage {
 		BaseID:          ID(r.u64(atBaseID)),
 		NewestChange:    Moment(r.u64(atNewestChange)),
 		NewestUnchanged: Moment(r.u64(atNewestUnchanged)),
-		Excluded:        r.u32(atExcluded),
+		Inherited:       Inherited{r.u64(atSkipped), r.u32(atInheritedSum)},
 	}
 }
 
@@ -90,5 +89,6 @@ func (r fields) putLineage(l *Lineage) {
 	r.put64(atBaseID, uint64(l.BaseID))
 	r.put64(atNewestChange, uint64(l.NewestChange))
 	r.put64(atNewestUnchanged, uint64(l.NewestUnchanged))
-	r.put32(atExcluded, l.Excluded)
+	r.put64(atSkipped, l.Inherited.Skipped)
+	r.put32(atInheritedSum, l.Inherited.Sum)
 }

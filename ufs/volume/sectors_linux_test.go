@@ -3,11 +3,7 @@ package volume_test
 import (
 	"bytes"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -15,49 +11,10 @@ import (
 	"warmdump/ufs/ufstest"
 	"warmdump/ufs/ufstest/dumptest"
 	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
 )
 
-// serve shows an image through slowdisk, with a bad stretch, until the test ends.
-// The image has the same identity under every such mount.
-func serve(t *testing.T, slowdisk, image string, bad ufs.Extent) string {
-	dir := t.TempDir()
-	server := exec.Command(slowdisk, "-profile", "none", "-bad", fmt.Sprintf("%d:%d", bad.Offset, bad.Length), image, dir)
-	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	must(t, server.Start())
-	ended := make(chan struct{}, 1)
-	go func() {
-		_ = server.Wait() // a signal may end it
-		ended <- struct{}{}
-	}()
-	t.Cleanup(func() {
-		for range 1200 { // it stays for as long as the mount is busy
-			_ = server.Process.Signal(syscall.SIGTERM)
-			select {
-			case <-ended:
-				return
-			case <-time.After(100 * time.Millisecond):
-			}
-		}
-		t.Error("slowdisk does not end")
-	})
-	disk := filepath.Join(dir, "disk")
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(5 * time.Millisecond) {
-		if _, err := os.Stat(disk); err == nil {
-			return disk
-		} else if len(ended) > 0 || time.Now().After(deadline) {
-			t.Fatalf("slowdisk does not start: %v", err)
-		}
-	}
-}
-
 func TestRule7BadSectors(t *testing.T) {
-	testenv.FUSE(t)
-	slowdisk := filepath.Join(t.TempDir(), "slowdisk")
-	if out, err := exec.Command(testenv.Tool(t, "go"), "build", "-buildvcs=false", "-o", slowdisk, "warmdump/cmd/slowdisk").CombinedOutput(); err != nil {
-		t.Fatalf("building slowdisk: %v\n%s", err, out)
-	}
-
+	slowdisk := dumptest.BuildSlowdisk(t)
 	v, _ := ordinary(t, mkfs.Options{BlockSize: 8192, Inodes: 4096})
 	v.Group = 3
 	far := v.Mkdir("far")
@@ -102,7 +59,8 @@ func TestRule7BadSectors(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := dumptest.NewHost(t)
-			r := h.Try(serve(t, slowdisk, v.Path, c.bad), 0).Loses(c.damaged).Says(c.says)
+			failing, _ := slowdisk.Serve(t, v.Path, c.bad)
+			r := h.Try(failing, 0).Loses(c.damaged).Says(c.says)
 			if r.ReadErrors != c.damaged || c.says == "" && strings.Contains(r.Log, "WARNING") {
 				t.Errorf("%d read errors:\n%s", r.ReadErrors, r.Log)
 			}
@@ -117,7 +75,8 @@ func TestRule7BadSectors(t *testing.T) {
 					t.Error("more than the bad sector is lost")
 				}
 			}
-			h.Dump(serve(t, slowdisk, v.Path, ufs.Extent{}), 0).Loses(0).Warm(small)
+			mended, _ := slowdisk.Serve(t, v.Path, ufs.Extent{})
+			h.Dump(mended, 0).Loses(0).Warm(small)
 			h.Restores(want)
 		})
 	}

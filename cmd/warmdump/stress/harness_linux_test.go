@@ -33,7 +33,8 @@ var patience = time.Duration(testenv.Scale(3, 15)) * time.Minute
 // today stands in for the clock, so that archives can be compared. It is later than any generated volume.
 const today = "2026-12-01T00:00:00Z"
 
-var program string
+// programWithClock is the program with testdata/clock.go in it.
+var program, programWithClock string
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "warmdump-stress")
@@ -42,7 +43,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer os.RemoveAll(dir)
-	program = filepath.Join(dir, "warmdump")
+	program, programWithClock = filepath.Join(dir, "warmdump"), filepath.Join(dir, "warmdump-with-clock")
 	m.Run()
 }
 
@@ -54,11 +55,24 @@ var build = sync.OnceValue(func() error {
 		}
 		return nil
 	})
-	if out, err := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-o", program, "..").CombinedOutput(); err != nil {
+	return goBuild(program)
+})
+
+var buildWithClock = sync.OnceValue(func() error {
+	overlay := programWithClock + ".json"
+	if err := os.WriteFile(overlay, []byte(`{"Replace": {"../clock.go": "testdata/clock.go"}}`), 0o600); err != nil {
+		return err
+	}
+	return goBuild(programWithClock, "-overlay", overlay)
+})
+
+func goBuild(path string, flags ...string) error {
+	args := slices.Concat([]string{"build", "-race=false", "-buildvcs=false", "-o", path}, flags, []string{".."})
+	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	return nil
-})
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -86,6 +100,7 @@ func await(t *testing.T, what string, holds func() bool) {
 type site struct {
 	t                     *testing.T
 	dir, cache, dumpdates string
+	program               string
 }
 
 // newSite prefers a tmpfs for the quick tests: the cache gives up on a disk that
@@ -100,7 +115,7 @@ func newSite(t *testing.T) *site {
 			testenv.Missing(t, "a temporary directory that is an eighth free")
 		}
 	}
-	return &site{t: t, dir: dir, cache: filepath.Join(dir, "cache"), dumpdates: filepath.Join(dir, "dumpdates")}
+	return &site{t: t, program: program, dir: dir, cache: filepath.Join(dir, "cache"), dumpdates: filepath.Join(dir, "dumpdates")}
 }
 
 func mountTmpfs(t *testing.T, dir string, size int64) error {
@@ -151,7 +166,7 @@ type process struct {
 
 func (s *site) command(args ...string) *process {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	p := &process{Cmd: exec.CommandContext(ctx, program, args...), t: s.t}
+	p := &process{Cmd: exec.CommandContext(ctx, s.program, args...), t: s.t}
 	p.Dir, p.Stderr = s.dir, &p.stderr
 	p.Env = []string{"WARMDUMP_CACHE_DIR=" + s.cache, "WARMDUMP_DUMPDATES=" + s.dumpdates, "PATH_FSTAB=" + os.DevNull, "TZ=UTC", "PATH=" + os.Getenv("PATH")}
 	p.Cancel = func() error { return p.Process.Signal(syscall.SIGQUIT) }

@@ -40,7 +40,11 @@ func (f File) Read(ctx context.Context) (Table, error) {
 func (f File) table(lines []line, side sidecar) (table Table) {
 	notes := side.notes()
 	for _, n := range notes {
-		table.Runs = append(table.Runs, Run{n.name, n.Origin})
+		run := Run{NameHash: n.name, Date: time.Unix(n.unix, 0), Origin: n.Origin}
+		if n.kind == censusNote {
+			run.Census = side.path(n.fileName())
+		}
+		table.Runs = append(table.Runs, run)
 	}
 	for i, l := range lines {
 		switch l.kind {

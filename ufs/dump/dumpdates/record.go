@@ -126,6 +126,10 @@ func (f *lockedFile) add(added line, baseLevel int, d *Dump) error {
 	}
 	f.side.remove(journalName)
 
+	named := map[uint64]bool{}
+	for _, l := range lines {
+		named[hashName(l.name)] = true
+	}
 	for _, n := range older {
 		var stale bool
 		switch {
@@ -133,8 +137,10 @@ func (f *lockedFile) add(added line, baseLevel int, d *Dump) error {
 			stale = n.name == fresh.name
 		case n.belongsTo(added):
 			stale = n != fresh || saveErr != nil
-		default:
+		case n.name == fresh.name:
 			stale = !slices.ContainsFunc(lines, n.belongsTo)
+		default: // while another name has lines, even a census that has lost its own is a witness
+			stale = !named[n.name]
 		}
 		if stale {
 			f.side.remove(n.fileName())

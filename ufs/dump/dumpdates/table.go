@@ -31,6 +31,8 @@ func (e Entry) rank() tape.Moment { return cmp.Or(e.Rank, tape.MomentOf(e.Date))
 // Run is a dump that the directory beside the file knows of, recorded or not.
 type Run struct {
 	NameHash uint64
+	Date     time.Time
+	Census   string // empty if it was not recorded
 	tape.Origin
 }
 
@@ -76,6 +78,17 @@ func (e Entry) follows(lower Entry) bool {
 		return !e.Date.Before(lower.Date)
 	}
 	return lower.Census != "" || !e.Ran().Before(lower.Date)
+}
+
+// Witness returns the latest dump of a name that has left a census, even if the
+// stock dump has since replaced its line. It is the zero Run if there is none.
+func (t Table) Witness(name string) (latest Run) {
+	for _, run := range t.Runs {
+		if run.NameHash == hashName(name) && run.Census != "" && cmp.Or(cmp.Compare(run.Rank, latest.Rank), run.Date.Compare(latest.Date)) > 0 {
+			latest = run
+		}
+	}
+	return latest
 }
 
 // Latest returns each name's latest dump, by name.

@@ -134,6 +134,9 @@ func (h *Host) run(source string, level int, options tier.Options, out io.Writer
 	for _, base := range h.recorded[:level] {
 		if base != nil {
 			o.Base, o.BaseID, o.Census = base.Date, base.ID, base.Census
+			if _, err := os.Stat(base.Census); err != nil {
+				o.BaseID = 0 // dumpdates has it from the census's name
+			}
 		}
 	}
 	cache, sum := tier.Open(options), xxh3.New()

@@ -45,6 +45,15 @@ func (h *Host) Salvages(want ufstest.Manifest, except ...string) (log string, pr
 	if problems != nil && !errors.Is(problems, restore.ErrProblems) {
 		h.t.Fatal(problems)
 	}
+	if diff := Differences(want, ufstest.ReadTree(h.t, dir), except...); diff != "" {
+		h.t.Fatalf("the chain restores to another tree:\n%s\n%s", diff, log)
+	}
+	return log, problems
+}
+
+// Differences compares a restored tree with the one that was dumped, as far as this
+// user and host can have it. It leaves out the paths given, and what is below them.
+func Differences(want, got ufstest.Manifest, except ...string) string {
 	var ignore []ufstest.Column
 	if os.Geteuid() != 0 {
 		ignore = append(ignore, ufstest.UID, ufstest.GID, ufstest.Mode)
@@ -57,7 +66,7 @@ func (h *Host) Salvages(want ufstest.Manifest, except ...string) (log string, pr
 		return r.Type == "s" || os.Geteuid() != 0 && (r.Type == "c" || r.Type == "b") ||
 			slices.ContainsFunc(except, func(path string) bool { return strings.HasPrefix(r.Path+"/", path+"/") })
 	}
-	want, got := want.Without(leftOut), ufstest.ReadTree(h.t, dir).Without(leftOut)
+	want, got = want.Without(leftOut), got.Without(leftOut)
 	for _, tree := range []ufstest.Manifest{want, got} {
 		for i := range tree {
 			if tree[i].Type == "l" {
@@ -65,10 +74,17 @@ func (h *Host) Salvages(want ufstest.Manifest, except ...string) (log string, pr
 			}
 		}
 	}
-	if diff := want.Diff(got, ignore...); diff != "" {
-		h.t.Fatalf("the chain restores to another tree:\n%s\n%s", diff, log)
+	return want.Diff(got, ignore...)
+}
+
+// AsStock takes warmdump's additions out of an archive of one volume, in place.
+func AsStock(archive []byte) []byte {
+	var h tape.Header
+	for rest := archive; len(rest) > 0 && h.Decode(rest) == nil; rest = rest[(1+h.DataRecords())*tape.RecordSize:] {
+		h.Marks = 0
+		h.Encode(rest)
 	}
-	return log, problems
+	return archive
 }
 
 // File is an inode of an archive. Data has its contents without the holes.
