@@ -18,10 +18,10 @@ type watchedOutput struct {
 }
 
 func (w *watchedOutput) Write(blocks []byte) (int, error) {
+	if device, ok := w.Device(); ok && w.toCome > 0 {
+		w.cache.Expect(device, max(w.toCome-int64(len(blocks)), 0))
+	}
 	if w.headroom -= int64(len(blocks)); w.headroom <= 0 {
-		if device, ok := w.Device(); ok {
-			w.cache.Expect(device, w.toCome)
-		}
 		w.headroom = w.cache.GiveWay()
 	}
 	n, err := w.Output.Write(blocks)

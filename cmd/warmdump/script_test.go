@@ -80,15 +80,16 @@ func TestScript(t *testing.T) {
 			return install.Run()
 		},
 		Cmds: map[string]scriptCommand{
-			"needs":   positive("needs PROGRAM|root|fuse...", 1, needs),
-			"exits":   positive("exits STATUS PROGRAM ARG...", 2, exits),
-			"field":   positive("field FILE|stdout KEY[.KEY]... ==|!=|<|>|~ VALUE", 4, field),
-			"mkvol":   positive("mkvol IMAGE [ufs1] [big-endian] [unclean]", 1, mkvol),
-			"change":  positive("change IMAGE write|overwrite|fill|remove|nodump|damage PATH [TEXT|KIB]", 3, change),
-			"sample":  positive("sample IMAGE", 1, sample),
-			"corpus":  positive("corpus NAME.img|NAME.dump FILE", 2, corpus),
-			"night":   positive("night SERIES N IMAGE", 3, night),
-			"matches": positive("matches IMAGE DIR", 2, matches),
+			"needs":    positive("needs PROGRAM|root|fuse...", 1, needs),
+			"exits":    positive("exits STATUS PROGRAM ARG...", 2, exits),
+			"field":    positive("field FILE|stdout KEY[.KEY]... ==|!=|<|>|~ VALUE", 4, field),
+			"mkvol":    positive("mkvol IMAGE [ufs1] [big-endian] [unclean]", 1, mkvol),
+			"change":   positive("change IMAGE write|overwrite|fill|remove|nodump|damage|blank PATH [TEXT|KIB]", 3, change),
+			"sample":   positive("sample IMAGE", 1, sample),
+			"corpus":   positive("corpus NAME.img|NAME.dump FILE", 2, corpus),
+			"released": positive("released NAME TAR", 2, released),
+			"night":    positive("night SERIES N IMAGE", 3, night),
+			"matches":  positive("matches IMAGE DIR", 2, matches),
 		},
 	})
 }

@@ -72,6 +72,8 @@ func change(ts *testscript.TestScript, args []string) {
 		_, indirect := fs.At(path).Map()
 		fs.Sync()
 		fs.Patch(indirect[0].Offset, []byte{0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f})
+	case "blank": // its inode is zeroed, and stays marked as in use
+		fs.Patch(fs.At(path).InodeOffset(), make([]byte, fs.Super.InodeSize))
 	default:
 		ts.Fatalf("unknown change %s", args[1])
 	}
@@ -81,6 +83,10 @@ func change(ts *testscript.TestScript, args []string) {
 
 func sample(ts *testscript.TestScript, args []string) {
 	ts.Check(ufstest.Unpack(filepath.Join(testenv.Checkout(), "testdata", "sample.img.zst"), ts.MkAbs(args[0])))
+}
+
+func released(ts *testscript.TestScript, args []string) {
+	ts.Check(ufstest.Unpack(filepath.Join(testenv.Checkout(), "testdata", "released", args[0]+".tar.zst"), ts.MkAbs(args[1])))
 }
 
 func corpus(ts *testscript.TestScript, args []string) {

@@ -229,6 +229,7 @@ func (o *Output) openSink(t target) (sink, error) {
 	f, err := stage(t, o.options.Compress == "")
 	if err == nil {
 		o.staged = append(o.staged, f)
+		o.target.info, _ = f.Stat()
 	}
 	return f, err
 }
@@ -255,9 +256,6 @@ func (o *Output) finishVolume() error {
 // written to, if that is a plain file here.
 func (o *Output) Device() (uint64, bool) {
 	info := o.target.info
-	if f, ok := o.sink.(*stagedFile); ok {
-		info, _ = f.Stat()
-	}
 	if info == nil || !info.Mode().IsRegular() {
 		return 0, false
 	}

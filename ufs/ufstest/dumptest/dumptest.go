@@ -40,6 +40,8 @@ type Host struct {
 	Located func(*locate.Target)
 	// Prepared runs between passes II and III, before any file is read.
 	Prepared func()
+	// Writing runs before each write of the archive, with the bytes written so far.
+	Writing func(written int64)
 	// Limit, if set, makes an archive of more bytes fail.
 	Limit int64
 	// Clock, if set, is the time that the host's clock shows.
@@ -140,7 +142,7 @@ func (h *Host) run(source string, level int, options tier.Options, out io.Writer
 		}
 	}
 	cache, sum := tier.Open(options), xxh3.New()
-	r.Err = h.dump(r, source, cache, o, &limited{io.MultiWriter(out, sum), cmp.Or(h.Limit, 1<<40)})
+	r.Err = h.dump(r, source, cache, o, &output{Writer: io.MultiWriter(out, sum), host: h})
 	cache.Close()
 	r.Stats, r.sum, r.Log = cache.Stats(), sum.Sum64(), log.String()
 	return r
@@ -173,16 +175,21 @@ func (h *Host) dump(r *Run, source string, cache *tier.Cache, o dump.Options, ou
 	return cmp.Or(plan.WriteCensus(&census), os.WriteFile(r.Census, census.Bytes(), 0o600))
 }
 
-type limited struct {
+// output applies a host's Writing and Limit.
+type output struct {
 	io.Writer
-	room int64
+	host    *Host
+	written int64
 }
 
-func (l *limited) Write(p []byte) (int, error) {
-	if l.room -= int64(len(p)); l.room < 0 {
+func (o *output) Write(p []byte) (int, error) {
+	if o.host.Writing != nil {
+		o.host.Writing(o.written)
+	}
+	if o.written += int64(len(p)); o.host.Limit > 0 && o.written > o.host.Limit {
 		return 0, io.ErrShortBuffer
 	}
-	return l.Writer.Write(p)
+	return o.Writer.Write(p)
 }
 
 // Says requires each text in the log.

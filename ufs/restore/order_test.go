@@ -1,0 +1,203 @@
+package restore_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"warmdump/ufs"
+	"warmdump/ufs/restore"
+	"warmdump/ufs/tape"
+	"warmdump/ufs/ufstest/dumptest"
+)
+
+func noon(day int) tape.Moment { return tape.Moment(day*86400+43200) * tape.Second }
+
+// dumped is an archive that holds a file named after itself, and inherits all others.
+type dumped struct {
+	name string
+	tape.Info
+	stock bool
+}
+
+// dated is an archive of the first release, which has only its dates.
+func dated(name string, lvl, day, baseDay int) dumped {
+	return dumped{name: name, Info: level(lvl, day, baseDay)}
+}
+
+func stock(name string, lvl, day, baseDay int) dumped {
+	return dumped{name: name, Info: level(lvl, day, baseDay), stock: true}
+}
+
+func idOf(name string) tape.ID { return tape.ID(name[0]) }
+
+// linked is an archive that was made at noon of a day, on the named base if that is known.
+func linked(name string, lvl, day, baseDay, madeDay int, base string) dumped {
+	d := dated(name, lvl, day, baseDay)
+	d.Origin = tape.Origin{ID: idOf(name), Made: noon(madeDay), Rank: noon(madeDay)}
+	d.NewestChange, d.NewestUnchanged, d.Inherited.Skipped = tape.MomentOf(d.Date), tape.MomentOf(d.Base), ^uint64(0)
+	if base != "" {
+		d.BaseID = idOf(base)
+	}
+	return d
+}
+
+func (d dumped) with(change func(*tape.Lineage)) dumped {
+	change(&d.Lineage)
+	return d
+}
+
+func ranked(day int) func(*tape.Lineage) { return func(l *tape.Lineage) { l.Rank = noon(day) + 1 } }
+func inHistory(l *tape.Lineage)          { l.History = 7 }
+func quietSince(day int) func(*tape.Lineage) {
+	return func(l *tape.Lineage) { l.NewestUnchanged = tape.Moment(day*86400) * tape.Second }
+}
+
+func (d dumped) write(t *testing.T, in string) string {
+	var entries []ufs.DirEntry
+	var nodes []node
+	for letter := 'a'; letter <= 'f'; letter++ {
+		ino := ufs.Ino(3 + letter - 'a')
+		entries, nodes = append(entries, name(string(letter), ino)), append(nodes, unchanged(ino))
+		if d.name[0] == byte(letter) {
+			nodes[len(nodes)-1] = file(ino, "")
+		}
+	}
+	archive := build(t, d.Info, append([]node{dir(2, entries...)}, nodes...)...)
+	if d.stock {
+		dumptest.AsStock(archive)
+	}
+	path := filepath.Join(in, d.name)
+	must(t, os.WriteFile(path, archive, 0o600))
+	return path
+}
+
+func TestWhichArchivesMakeTheChain(t *testing.T) {
+	const today = 100
+	for name, c := range map[string]struct {
+		archives []dumped
+		// used names the archives whose files are restored, and fails has the cause of a failure.
+		used, fails string
+	}{
+		"a full dump after an idle night": {
+			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 6, 6, 1, 6, "a"), linked("c", 0, 6, 0, 7, ""), linked("d", 1, 8, 6, 8, "c")}, "c d", "",
+		},
+		"a full dump after a rollback": {
+			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 1, 3, 1, 3, "a"), linked("c", 2, 2, 0, 4, "")}, "c", "",
+		},
+		"another archive with the base's date": {
+			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("c", 1, 3, 1, 3, "b")}, "c", "it has the date that",
+		},
+		"a clock that was corrected": {
+			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 0, 900, 0, 900, ""), linked("c", 1, 3, 0, 3, "").with(ranked(900))}, "c", "",
+		},
+		"the same, and dumpdates was lost": {
+			[]dumped{linked("b", 0, 900, 0, 900, ""), linked("c", 0, 3, 0, 3, "")}, "", "the clock was wrong",
+		},
+		"the same, and dumpdates was lost later": {
+			[]dumped{linked("b", 0, 3, 0, 3, "").with(ranked(900)), linked("c", 0, 4, 0, 4, "")}, "", "the clock was wrong",
+		},
+		"a clock that is ahead, in one history": {
+			[]dumped{linked("a", 0, 1, 0, 1, "").with(inHistory), linked("b", 0, 900, 0, 900, "").with(inHistory)}, "b", "",
+		},
+		"a clock that is ahead, and a volume whose clock is not": {
+			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 0, 2, 0, 900, "")}, "b", "",
+		},
+		"restoring under a clock that is far behind": {
+			[]dumped{linked("a", 0, 800, 0, 800, ""), linked("b", 0, 900, 0, 900, "")}, "b", "",
+		},
+		"two dumps made at one time": {[]dumped{linked("a", 0, 1, 0, 2, ""), linked("b", 0, 1, 0, 2, "")}, "", "at the same time"},
+		"a chain made at one time": {
+			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 1, 1, 1, 1, "a"), linked("c", 2, 1, 1, 1, "b")}, "a b c", "",
+		},
+		"a dump without dates":        {[]dumped{dated("a", 0, 0, 0), linked("b", 0, 1, 0, 1, "")}, "", "has no date"},
+		"-T after quiet days":         {[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 1, 9, 5, 9, "").with(quietSince(1))}, "a b", ""},
+		"-T on a released archive":    {[]dumped{dated("a", 0, 1, 0), linked("b", 1, 9, 5, 9, "").with(quietSince(1))}, "a b", ""},
+		"-T after a change":           {[]dumped{linked("a", 0, 1, 0, 8, ""), linked("b", 1, 9, 5, 9, "").with(quietSince(2))}, "b", "gap in the chain"},
+		"-T after a rollback":         {[]dumped{linked("a", 0, 4, 0, 4, ""), linked("b", 1, 2, 5, 9, "").with(quietSince(1))}, "b", "gap in the chain"},
+		"a released chain goes on":    {[]dumped{dated("a", 0, 1, 0), dated("b", 1, 2, 1), linked("c", 2, 3, 2, 3, "")}, "a b c", ""},
+		"a full dump wins a tie":      {[]dumped{dated("a", 0, 1, 0), dated("b", 6, 6, 1), dated("c", 0, 6, 0)}, "c", ""},
+		"and is the base after a tie": {[]dumped{dated("b", 5, 6, 1), dated("e", 6, 6, 6), dated("c", 0, 6, 0), dated("d", 1, 8, 6)}, "c d", ""},
+		"two full dumps of one date":  {[]dumped{dated("a", 0, 1, 0), dated("b", 0, 1, 0), dated("c", 1, 2, 1)}, "", "may hold different files"},
+		"a released rollback":         {[]dumped{dated("a", 0, 1, 0), dated("b", 2, 3, 1), dated("c", 3, 2, 0)}, "", "rolled back"},
+		"a stock dump in the middle":  {[]dumped{linked("a", 0, 1, 0, 1, ""), stock("b", 1, 2, 1), linked("c", 2, 3, 2, 3, "")}, "a b c", ""},
+		"a stock dump on a high rank": {[]dumped{linked("a", 0, 1, 0, 1, "").with(ranked(50)), stock("b", 1, 2, 1)}, "a b", ""},
+		"a damaged dump beside its name": {
+			[]dumped{linked("a", 0, 1, 0, 1, ""), {name: "a.damaged", Info: linked("b", 1, 2, 0, 2, "").Info}}, "a", "",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var paths []string
+			in := t.TempDir()
+			for _, d := range c.archives {
+				paths = append(paths, d.write(t, in))
+			}
+			for range 2 {
+				slices.Reverse(paths)
+				var o outcome
+				options, out := o.options(paths), filepath.Join(t.TempDir(), "out")
+				options.Now = noon(today).Time()
+				_, o.err = restore.Restore(t.Context(), options, restore.Target{Dir: out})
+				o.check(t, c.fails != "", []string{c.fails})
+				if c.used != "" {
+					holds(t, out, strings.ReplaceAll(c.used, " ", "= ")+"=")
+				} else if _, err := os.Stat(out); err == nil {
+					t.Error("the target was made")
+				} else {
+					o.fails(t, "either "+in, " or "+in, "more than one reading")
+				}
+			}
+		})
+	}
+}
+
+func TestCopiesOfOneArchiveAreOneReading(t *testing.T) {
+	nodes := []node{dir(2, name("a", 3)), file(3, "a")}
+	sound := build(t, level(0, 1, 0), nodes...)
+	nodes[1].Atime.Sec++
+	for kind, other := range map[string][]byte{"same": sound, "read since": build(t, level(0, 1, 0), nodes...), "cut": sound[:7<<10]} {
+		for _, archives := range [][]string{{save(t, sound), save(t, other)}, {save(t, other), save(t, sound)}} {
+			t.Run(kind, func(t *testing.T) {
+				out, o := extract(t, archives...)
+				o.succeeds(t, "the same level and dates")
+				holds(t, out, "a=a")
+			})
+		}
+	}
+}
+
+func TestALeftoverVolumeOfAnOlderDumpIsPassedOver(t *testing.T) {
+	volume2 := func(day int) string {
+		archive := build(t, level(0, day, 0), dir(2))
+		var h tape.Header
+		must(t, h.Decode(archive))
+		h.Volume = 2
+		h.Encode(archive)
+		return save(t, archive)
+	}
+	whole := save(t, build(t, level(0, 5, 0), dir(2, name("a", 3)), file(3, "a")))
+	out, o := extract(t, whole, volume2(4))
+	o.succeeds(t, "is superseded")
+	holds(t, out, "a=a")
+	_, o = extract(t, whole, volume2(6))
+	o.fails(t, "whose volume 1 is not given")
+	verify(t, "", whole, volume2(4)).fails(t, "whose volume 1 is not given")
+}
+
+func TestAChainByDateFailsIfTheVolumeWasRolledBack(t *testing.T) {
+	fs := sampleVolume(t)
+	older := dumptest.Copy(t, fs.Path, fs.Path+".older")
+	fs.Advance(time.Hour)
+	fs.At("d/edited").Append([]byte("undone"))
+	fs.Sync()
+	level0, date := dumpImage(t, fs.Path, 0, time.Time{})
+	for image, says := range map[string]string{fs.Path: "", older: "by its date alone"} {
+		level1, _ := dumpImage(t, image, 1, date)
+		_, o := extract(t, level0, level1)
+		o.check(t, says != "", []string{says})
+		verify(t, "", level0, level1).check(t, says != "", []string{says})
+	}
+}
