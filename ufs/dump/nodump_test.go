@@ -89,6 +89,17 @@ func TestADirectoryMovedUnderNoDumpAndBack(t *testing.T) {
 	s.bothRestore(keeping(s.tree(), then, "tmp"))
 }
 
+func TestANoDumpDirectoryMovedOutOfAnotherHasOneName(t *testing.T) {
+	s := withNoDump(t)
+	s.At("tmp/sub").Chflags(ufs.FlagNoDump)
+	s.night(0)
+	tmp := s.At("tmp").Stat()
+	s.Rename("tmp/sub", "etc/sub")
+	s.At("tmp").Chtimes(tmp.Atime.Time(), tmp.Mtime.Time()) // as its old copy has them
+	s.night(1)
+	s.bothRestore(s.tree())
+}
+
 func TestADirectorysNumberReusedUnderNoDump(t *testing.T) {
 	s := withNoDump(t)
 	then, old := s.tree(), s.At("home/ann/old").Ino

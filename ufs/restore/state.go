@@ -83,7 +83,7 @@ func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 			if t.byIno[f.Ino] != nil || !c.current(i, f.Ino) {
 				continue
 			}
-			d := &directory{file: f}
+			d := &directory{file: f, age: i}
 			for _, data := range a.reader.Data() {
 				d.parse(a.reader.DirFormat(), data)
 			}
@@ -96,6 +96,9 @@ func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 			d.entries = slices.DeleteFunc(d.entries, func(e entry) bool { return e.ino != ufs.WhiteoutIno && !c.current(i, e.ino) })
 			t.byIno[f.Ino] = d
 		}
+	}
+	if len(c.archives) > 1 {
+		t.dropFormerNames()
 	}
 	if ctx.Err() == nil {
 		t.arrange(paths, c.report)

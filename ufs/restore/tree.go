@@ -22,6 +22,8 @@ type directory struct {
 	names   []byte
 	entries []entry
 	damage  error
+	// age is the place of its archive in the chain, from 0 for the newest.
+	age int
 
 	// Set by tree.arrange.
 	parent *directory
@@ -102,6 +104,25 @@ func (t *tree) linksOf(ino ufs.Ino) (index int, names []link) {
 	index = t.indexOf(ino)
 	names = t.links[index:]
 	return index, names[:sort.Search(len(names), func(i int) bool { return names[i].ino > ino })]
+}
+
+// dropFormerNames leaves each directory the name that the newest archive gives it.
+// The old copy of a nodump directory still names what has since been moved out of it.
+func (t *tree) dropFormerNames() {
+	newest := make(map[ufs.Ino]int, len(t.byIno))
+	for _, d := range t.byIno {
+		for _, e := range d.entries {
+			if age, named := newest[e.ino]; t.byIno[e.ino] != nil && (!named || d.age < age) {
+				newest[e.ino] = d.age
+			}
+		}
+	}
+	for _, d := range t.byIno {
+		d.entries = slices.DeleteFunc(d.entries, func(e entry) bool {
+			age, isDir := newest[e.ino]
+			return isDir && age < d.age
+		})
+	}
 }
 
 // selection is the paths asked for, as a tree of names.
