@@ -6,8 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"warmdump/ufs/volume/backing"
 )
 
 func systemMounts() ([]mount, error) {
@@ -49,22 +50,18 @@ func parseMountinfo(text, sysBlock string) []mount {
 // placesBeneath follows a device's directory in sysfs from a partition to its
 // disk, and from a loop device to its file.
 func placesBeneath(dir string) []place {
-	dir, err := filepath.EvalSymlinks(dir)
-	if err != nil {
+	device, ok := backing.FindSysfsDevice(dir)
+	if !ok {
 		return nil
-	}
-	attribute := func(name string) string {
-		data, _ := os.ReadFile(filepath.Join(dir, name))
-		return strings.TrimSuffix(string(data), "\n")
 	}
 	var places []place
 	var offset int64
-	if start, err := strconv.ParseInt(attribute("start"), 10, 64); err == nil {
-		dir, offset = filepath.Dir(dir), start*512
-		places = append(places, place{"/dev/" + filepath.Base(dir), offset})
+	if disk, start, ok := device.Disk(); ok {
+		device, offset = disk, start
+		places = append(places, place{disk.Node(), offset})
 	}
-	if skipped, err := strconv.ParseInt(attribute("loop/offset"), 10, 64); err == nil {
-		places = append(places, place{attribute("loop/backing_file"), offset + skipped})
+	if file, skipped, ok := device.LoopFile(); ok {
+		places = append(places, place{file, offset + skipped})
 	}
 	return places
 }
