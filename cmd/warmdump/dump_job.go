@@ -179,6 +179,9 @@ func (j *dumpJob) write(ctx context.Context, target *locate.Target, plan *dump.P
 		Pipe: f.pipe, BlockKiB: f.blockKiB, VolumeKiB: f.volumeSize(), Compress: f.compress,
 		Source: source, MakeRoom: f.cache.makeRoom, Log: j.log.print,
 	}
+	if target.IsSnapshot() {
+		options.Live, _ = os.Stat(target.Device)
+	}
 	if f.pipe == "" {
 		options.Names = strings.Split(f.file, ",")
 	}

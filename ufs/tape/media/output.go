@@ -30,7 +30,8 @@ type Options struct {
 	BlockKiB  int
 	VolumeKiB int64                      // before compression; 0: until the medium ends
 	Compress  string                     // "", "zstd" or "gzip"
-	Source    os.FileInfo                // refused as an output
+	Source    os.FileInfo                // refused as an output, as is all that overlaps it
+	Live      os.FileInfo                // what Source is a snapshot of, or nil; refused likewise
 	Ask       func(question string) bool // nil: there is no terminal
 	// MakeRoom, if set, is called when the disk under a plain file is full. It
 	// reports whether it has freed space, so that the write is worth another try.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"warmdump/ufs/display"
+	"warmdump/ufs/volume/backing"
 )
 
 type kind int
@@ -26,7 +27,7 @@ const (
 	kindCommand
 )
 
-var errIsSource = errors.New("the output is the source itself")
+var errIsSource = errors.New("the output is the source itself, or overlaps it")
 
 // target is what an output's name stands for.
 type target struct {
@@ -79,7 +80,7 @@ func findTargets(o *Options) ([]target, error) {
 		if t.kind == kindRemote || host != "" {
 			err = t.findRemote(host)
 		} else {
-			err = t.findLocal(o.Source)
+			err = t.findLocal(o.Source, o.Live)
 		}
 		switch {
 		case err != nil:
@@ -98,7 +99,7 @@ func findTargets(o *Options) ([]target, error) {
 	return targets, nil
 }
 
-func (t *target) findLocal(source os.FileInfo) error {
+func (t *target) findLocal(source, live os.FileInfo) error {
 	var err error
 	if t.path == "-" || t.path == "/dev/stdout" {
 		t.kind, t.name = kindStdout, "standard output"
@@ -112,7 +113,7 @@ func (t *target) findLocal(source os.FileInfo) error {
 		return t.findFile()
 	case err != nil:
 		return err
-	case sameFile(t.info, source):
+	case backing.Overlaps(t.info, source) || backing.Overlaps(t.info, live):
 		return errIsSource
 	}
 	mode := t.info.Mode()
