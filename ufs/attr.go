@@ -100,16 +100,28 @@ func (a *Attr) Identity() Identity {
 // identity. It is not on a UFS1 volume whose kernel sets no generation numbers.
 func (id Identity) Unique() bool { return id.Gen != 0 || id.Birth != Time{} }
 
-// SameFile reports whether two states of an inode are proven to be of one file.
-// A file that had no generation number may have been given one since.
-func (a *Attr) SameFile(b *Attr) bool {
+// Succession says whether two states of an inode are of one file.
+type Succession int
+
+// Without generation numbers and birth times, a changed file looks like a new one.
+const (
+	SameFile Succession = iota
+	OtherFile
+	UnknownFile
+)
+
+// Succession compares a with a later state. A file that had no generation number
+// may have been given one since. A directory of unknown identity is taken for the
+// same, as it has no contents to give away.
+func (a *Attr) Succession(later *Attr) Succession {
+	numbered := a.Gen != 0 && later.Gen != 0
 	switch {
-	case a.Mode.Type() != b.Mode.Type():
-		return false
-	case a.Gen != 0 && b.Gen != 0:
-		return a.Gen == b.Gen
+	case a.Mode.Type() != later.Mode.Type(), numbered && a.Gen != later.Gen, !numbered && a.Birth != later.Birth:
+		return OtherFile
+	case numbered || a.Birth != Time{} || a.Ctime == later.Ctime || a.Mode.Type() == TypeDir:
+		return SameFile
 	}
-	return a.Ino == RootIno || a.Birth == b.Birth && (a.Birth != Time{} || a.Ctime == b.Ctime)
+	return UnknownFile
 }
 
 // Inode is a parsed inode.

@@ -72,8 +72,8 @@ func (j *dumpJob) run(ctx context.Context) error {
 	plan, err := dump.Prepare(ctx, target,
 		volume.Options{Cache: cache, Kind: kind, Refresh: f.cache.refresh, Log: j.log.volumeNote},
 		dump.Options{
-			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Now: now, Base: base.Date, BaseID: base.ID, Census: base.Census,
-			Witness: witness.Census, WitnessDate: witness.Date,
+			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Now: now, Base: base.Date, BaseOrigin: base.Origin, Census: base.Census,
+			Witness: witness.Census, WitnessDate: witness.Date, KeptIfDamaged: f.updateAnyway,
 			Lazy: f.estimate, NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
 		})
 	if err != nil {

@@ -11,13 +11,17 @@ import (
 
 // place ranks the planned archive after the volume's earlier ones.
 func (j *dumpJob) place(table dumpdates.Table, name string, plan *dump.Plan) {
-	origin := table.Place(name, plan.Lineage.Origin)
-	// Later dumps will not know of one that is not recorded. And with --date, an
-	// archive must not depend on which dumps came before it.
-	if !j.flags.update || !j.flags.date.IsZero() {
-		origin.History = 0
+	l := &plan.Lineage
+	switch recorded, again := table.Run(name, l.ID); {
+	case again: // the same volume and --date give the same archive
+		l.Origin = recorded
+	case j.flags.date.IsZero():
+		l.Origin, l.Follows = table.Place(name, l.Origin)
+	case j.flags.update:
+		l.Origin, _ = table.Place(name, l.Origin)
+	case j.base != nil: // a dated dump that is not recorded depends on nothing but its base
+		l.Origin, _ = dumpdates.Table{Entries: []dumpdates.Entry{*j.base}}.Place(name, l.Origin)
 	}
-	plan.Lineage.Origin = origin
 }
 
 // publish gives a finished archive its names, and records it if that was asked for.

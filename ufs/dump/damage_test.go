@@ -230,6 +230,22 @@ func TestALostInodeKeepsItsOlderCopy(t *testing.T) {
 	s.restoreFails(want, "./etc/rc: dump could not read it, so this is an older copy")
 }
 
+func TestAnInodeThatCanBeReadAgainIsInTheNextDump(t *testing.T) {
+	for path, full := range map[string]bool{"etc/rc": false, "home/ann": true} {
+		s := newSite(t, mkfs.Options{})
+		s.evening()
+		at := s.At(path).InodeOffset()
+		sound := ufstest.OpenImage(t, s.Path).Read(ufs.Extent{Offset: at, Length: 2})
+		s.Patch(at, []byte{0xff, 0xff})
+		s.Dump(s.Path, 0).Loses(1)
+		s.Patch(at, sound)
+		if r := s.night(1).Loses(0); r.Base.IsZero() != full {
+			t.Errorf("%s: the dump builds on %v\n%s", path, r.Base, r.Log)
+		}
+		s.bothRestore(s.tree())
+	}
+}
+
 func TestALostInodeThatMayBeReusedGetsNoOlderCopy(t *testing.T) {
 	s := newSite(t, mkfs.Options{})
 	s.night(0)

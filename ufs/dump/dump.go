@@ -32,8 +32,8 @@ type Options struct {
 	Now time.Time
 	// Base is the date of the dump to build on. If it is zero, everything is dumped.
 	Base time.Time
-	// BaseID names that dump's archive, if it is known.
-	BaseID tape.ID
+	// BaseOrigin names that dump's archive, if it is known.
+	BaseOrigin tape.Origin
 	// Census is the file that [Plan.WriteCensus] wrote for the base. Without it,
 	// the base is taken on its date.
 	Census string
@@ -43,6 +43,8 @@ type Options struct {
 	WitnessDate time.Time
 	// NoDates writes both dates as zero, and NoAtime each file's mtime for its atime.
 	NoDates, NoAtime bool
+	// KeptIfDamaged says that the dump will be recorded even if it loses data.
+	KeptIfDamaged bool
 	// Lazy reads no file before Write, as suits a plan that is only an estimate.
 	Lazy     bool
 	BlockKiB int
@@ -58,7 +60,7 @@ type Plan struct {
 	// Records estimates the archive's size.
 	Records int64
 	// Lineage goes into the archive. A caller that knows the volume's earlier dumps
-	// may correct its Origin before Write.
+	// may correct its Rank and Follows before Write.
 	Lineage tape.Lineage
 
 	options Options

@@ -25,7 +25,7 @@ type faults struct {
 	// stray has such inodes on a volume that is mounted or has crashed, where a name
 	// may come before its file or outlast it. twice has directories that are named again.
 	stray, twice []ufs.Ino
-	// unsound has the directories that have lost entries.
+	// unsound has the directories that have lost entries, and files whose names cannot be trusted.
 	unsound map[ufs.Ino]error
 }
 

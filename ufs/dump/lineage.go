@@ -20,7 +20,8 @@ func (p *Plan) lineage(s *selection) tape.Lineage {
 		Inherited:    p.inherited(s),
 	}
 	if !p.Base.IsZero() {
-		l.BaseID, l.NewestUnchanged = o.BaseID, tape.InodeMoment(s.newestUnchanged)
+		l.BaseID, l.BaseMade = o.BaseOrigin.ID, uint32(o.BaseOrigin.Made/tape.Second)
+		l.NewestUnchanged = tape.InodeMoment(s.newestUnchanged)
 	}
 	facts := fmt.Sprintln(made, p.Date.Unix(), p.Base.Unix(), l.BaseID, o.Level, o.Host, p.target.Name, p.volume.Super.ID,
 		s.fingerprint, xxh3.Hash(p.dumped))

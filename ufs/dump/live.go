@@ -13,21 +13,26 @@ import (
 // pair one file's name with another's contents. So a file is written only if it
 // is still the one that the scan saw, and the same goes for each name.
 
-// isReplaced reports whether an inode's number no longer belongs to the file of the scan.
-func (p *Plan) isReplaced(in *ufs.Inode) bool {
+// sinceScan is Attr.Succession for the state that the scan saw, of which only a mark is kept.
+func (p *Plan) sinceScan(in *ufs.Inode) ufs.Succession {
 	if in.Mode == 0 {
-		return true
+		return ufs.OtherFile
 	}
 	if !p.volume.MayBeWritten() {
-		return false
+		return ufs.SameFile
 	}
 	rank, _ := p.census.ranks.Of(in.Ino)
 	scanned, now := p.census.marks.At(rank), in.Attr
-	if markOf(&now).sameIdentity(scanned, markBytes) {
-		return false
+	if !markOf(&now).sameIdentity(scanned, markBytes) {
+		now.Gen = 0 // a kernel gives a file that has none a generation number when it first reads it
 	}
-	now.Gen = 0 // FreeBSD gives a file that has none a generation number when it first reads it
-	return !markOf(&now).sameIdentity(scanned, markBytes)
+	switch m := markOf(&now); {
+	case !m.sameIdentity(scanned, markBytes):
+		return ufs.OtherFile
+	case m == scanned || now.Identity().Unique() || now.Mode.Type() == ufs.TypeDir:
+		return ufs.SameFile
+	}
+	return ufs.UnknownFile
 }
 
 // writeLiveDirectories is pass III on a volume that may be written. It holds
@@ -70,10 +75,14 @@ func (a *archiver) writeWithoutStaleNames(ctx context.Context, dirs []*volume.Di
 		if err != nil {
 			return err
 		}
-		if a.isReplaced(in) {
-			stale[in.Ino] = true
-			a.changed.Set(in.Ino)
+		switch a.sinceScan(in) {
+		case ufs.SameFile:
+			continue
+		case ufs.UnknownFile:
+			a.faults.unsound[in.Ino] = volume.ErrUnknownFile
 		}
+		stale[in.Ino] = true
+		a.changed.Set(in.Ino)
 	}
 	for _, dir := range dirs {
 		if err := a.writeDirectory(dir, stale); err != nil {

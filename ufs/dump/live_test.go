@@ -122,6 +122,19 @@ func TestAGrowingFileIsDumpedUpToItsOldLength(t *testing.T) {
 	}
 }
 
+func TestWithoutGenerationNumbersAChangedFileIsDamage(t *testing.T) {
+	s := newSite(t, mkfs.Options{Size: 64 << 20, Groups: 1, Version: 1})
+	s.Cache, s.Located = tier.Options{RAM: tier.MinRAM}, mounted
+	s.WriteFile("long", noise(9, 16<<20))
+	s.WriteFile("small", noise(10, 5000))
+	s.evening()
+	s.midway(func() { s.reuse("small", "new").WriteAt(secrets(5000), 0) })
+	r := s.Try(s.Path, 0).Loses(1).Says("no generation numbers")
+	if archive, _ := os.ReadFile(r.Archive); bytes.Contains(archive, []byte(secret)) {
+		t.Error("the archive has another file's bytes")
+	}
+}
+
 func TestANewNameNeverGetsADeletedFileFromTheBase(t *testing.T) {
 	s := newSite(t, mkfs.Options{Generations: true})
 	s.Located = mounted

@@ -25,6 +25,7 @@ func (p *Plan) exclude(ctx context.Context, s *selection) (ufs.Bitmap, error) {
 	}
 
 	p.disowned = excluded.And(s.reused).Without(p.faults.inBase)
+	p.disowned.Add(excluded.And(s.misfiled))
 	p.disowned.Clear(ufs.RootIno)
 	if s.base != nil {
 		p.disowned.Add(homeless(s.homes, below, excluded.Without(p.disowned)))

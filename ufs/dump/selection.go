@@ -26,6 +26,9 @@ type selection struct {
 	changed, noDump ufs.Bitmap
 	// reused has the inodes whose number may have belonged to another file at the base.
 	reused ufs.Bitmap
+	// misfiled has the files that a base of version 1 left out. That release could
+	// keep a deleted file's copy under such a number.
+	misfiled ufs.Bitmap
 	// homes has the base's directories whose numbers are still in use.
 	homes []home
 	// records is the size of the changed inodes other than directories.
@@ -46,7 +49,7 @@ func newSelection(super *ufs.Superblock, o Options) *selection {
 	set := func() ufs.Bitmap { return ufs.NewBitmap(super.Inodes()) }
 	s := &selection{
 		super: super, full: o.Base.IsZero(), honour: o.Level >= o.HonourNoDump, since: o.Base.Unix(),
-		changed: set(), noDump: set(), reused: set(), census: &census{unsaved: set()},
+		changed: set(), noDump: set(), reused: set(), misfiled: set(), census: &census{unsaved: set()},
 	}
 	if s.full {
 		return s
@@ -112,6 +115,9 @@ func (s *selection) againstCensus(in *ufs.Inode, m mark) bool {
 	if listed && !same && (!in.Identity().Unique() || !m.sameIdentity(s.base.mark, s.base.markBytes) || in.Birth.Sec > s.since) {
 		s.reused.Set(in.Ino)
 	}
+	if listed && s.base.unsaved && s.base.markBytes < markBytes && in.Mode.Type() != ufs.TypeDir {
+		s.misfiled.Set(in.Ino)
+	}
 	if listed && s.base.parent != 0 {
 		s.homes = append(s.homes, home{in.Ino, s.base.parent})
 	}
@@ -126,6 +132,11 @@ func (s *selection) compare(c *baseCensus, in *ufs.Inode, m mark) (listed, same 
 	case same || changedSince(in, c.date):
 	case c.live && in.Ctime.Sec >= c.date-int64(volume.SettleTime/time.Second):
 		// It had not reached the disk when the census was taken.
+	case listed && c.mark == mark{}:
+		// It could not be read then. The stock restore has passed over all that a lost directory held.
+		if in.Mode.Type() == ufs.TypeDir {
+			s.fault = cmp.Or(s.fault, "it lacks a directory that can be read again")
+		}
 	default:
 		s.fault = cmp.Or(s.fault, "the volume has been rolled back or replaced since")
 	}

@@ -67,11 +67,11 @@ var safeguards = []struct{ name, file, code, without, test string }{
 	{"blank inodes", scanGo, "case markedUsed && v.Consistent():", "case false:", "dump DamageIsNamed"},
 	{"the list of losses", "ufs/dump/write.go", "a.unwrittenLosses()...", "a.unwrittenLosses()[:0]...", "dump ALostInodeKeeps"},
 	{"live blocks", "ufs/volume/read.go", "if v.MayBeWritten() {", "if false {", "dump AsItIsRead"},
-	{"live names", "ufs/dump/live.go", "stale[in.Ino] = true", "", "dump ANewNameNever"},
+	{"live names", "ufs/dump/live.go", "stale[in.Ino] = true", "stale[0] = true", "dump ANewNameNever"},
 	{"a source at rest", "ufs/dump/write.go", "v.CheckAtRest(ctx)", "error(nil)", "dump ShouldBeAtRest"},
 	{"links by identity", "ufs/restore/order.go", "if a.BaseID != 0 {", "if false {", "restore WhichArchives"},
 	{"what is inherited", "ufs/restore/state.go", "			c.checkInherited()", "", "restore AChainByDate"},
-	{"ranks", "ufs/dump/dumpdates/table.go", "latest.Rank > o.Made", "false", "dump/dumpdates RanksRise"},
+	{"ranks", "ufs/dump/dumpdates/table.go", "setBack || latest.Made > o.Made", "setBack", "dump/dumpdates RanksRise"},
 	{"hidden inodes", "ufs/dump/choose.go", "return errScanAgain", "", "dump DamageIsNamed"},
 	{"unreadable headers", scanGo, "v.Doubtful.Set(ino)", "", "volume Rule7"},
 

@@ -40,7 +40,7 @@ func (p *Plan) info() tape.Info {
 	info := tape.Info{
 		Date: p.Date, Base: p.Base, Level: p.options.Level, Label: "none",
 		FileSystem: cmp.Or(p.target.MountPoint, "an unlisted file system"), Device: p.target.Name, Host: p.options.Host,
-		Order: p.volume.Super.Order, ListsLosses: true, Lineage: p.Lineage,
+		Order: p.volume.Super.Order, ListsLosses: true, KeptIfDamaged: p.options.KeptIfDamaged, Lineage: p.Lineage,
 	}
 	if p.options.NoDates {
 		info.Date, info.Base, info.Lineage = time.Time{}, time.Time{}, tape.Lineage{}
@@ -116,7 +116,7 @@ func (a *archiver) writeDirectories(ctx context.Context, which ufs.Bitmap) error
 // writeDirectory leaves out the names of the stale inodes.
 func (a *archiver) writeDirectory(dir *volume.Directory, stale map[ufs.Ino]bool) error {
 	format := a.volume.Super.DirFormat()
-	gone := a.isReplaced(dir.Inode)
+	gone := a.sinceScan(dir.Inode) != ufs.SameFile
 	attr := a.header(dir.Inode, gone, ufs.TypeDir)
 	data, damage := format.Portable(dir.Data), cmp.Or(damageOf(dir, format), a.faults.unsound[attr.Ino])
 	if gone {
@@ -168,7 +168,10 @@ func (a *archiver) writeFiles(ctx context.Context) error {
 			return err
 		}
 		if c.First {
-			end = ending{gone: c.Gone || a.isReplaced(c.Inode)}
+			now := a.sinceScan(c.Inode)
+			if end = (ending{gone: c.Gone || now != ufs.SameFile}); now == ufs.UnknownFile {
+				end.damage = volume.ErrUnknownFile
+			}
 			attr := a.header(c.Inode, end.gone, ufs.TypeFile)
 			if c.Cut && !end.gone {
 				attr.Size = c.Length

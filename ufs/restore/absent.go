@@ -57,6 +57,8 @@ func (c *chain) reportAbsent(t *tree, restored []bool) {
 		case inUse && top.hasLineage() && top.Inherited.Covers(l.ino):
 			// An incremental that went by a date alone can miss what its base never had.
 			c.tallyProblem("in none of the archives, though not under nodump", l.place())
+		case top.ListsLosses && top.hasLineage() && top.Inherited.Covers(l.ino):
+			c.tallyNote("a name without a file on the volume, which was in use or had crashed", l.place())
 		case inUse || top.ListsLosses || isDir && top.isStock(): // stock dump takes a nodump directory out of the map
 			c.tallyNote(leftOutNote, l.place())
 		default:

@@ -26,10 +26,10 @@ var errTwoReadings = errors.New("the archives allow more than one reading; give 
 type archive struct {
 	tape.Info
 	volumes []*tape.Volume
-	// rank orders the archives from old to new.
-	rank tape.Moment
+	// order is its Origin, or what stands in for one.
+	order tape.Origin
 	// setAside says that dump put it beside a good archive, which is given too,
-	// because it is damaged. It counts only if a later one builds on it.
+	// because it is damaged, and did not record it.
 	setAside bool
 	digested *archiveDigest
 
@@ -98,7 +98,7 @@ func (c *chain) open(ctx context.Context, o Options) error {
 	}
 	for _, a := range all {
 		intended, beside := tape.IntendedName(a.name())
-		a.setAside = beside && slices.Contains(o.Archives, intended)
+		a.setAside = beside && !a.KeptIfDamaged && slices.Contains(o.Archives, intended)
 	}
 	sortArchives(all)
 	if c.archives = newestChain(all); len(c.archives) == 0 {

@@ -22,13 +22,16 @@ func (a *archive) isStock() bool { return a.volumes[0].Marks&tape.MarkSealed == 
 // made is the best that is known of what the clock showed when the archive was made.
 func (a *archive) made() tape.Moment { return cmp.Or(a.Made, tape.MomentOf(a.Date)) }
 
+// hasGivenTime reports whether made is the dump's date, as --date makes it.
+func (a *archive) hasGivenTime() bool { return int64(a.made()/tape.Second) == a.Date.Unix() }
+
 // sortArchives puts the newest first, and so each before any that it can build on.
 func sortArchives(all []*archive) {
 	for _, a := range all {
-		a.rank = cmp.Or(a.Rank, a.made())
+		a.order = tape.Origin{Made: a.made(), Rank: cmp.Or(a.Rank, a.made())}
 	}
 	byAge := func(a, b *archive) int {
-		return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(b.tieClass(), a.tieClass()),
+		return cmp.Or(b.order.Compare(a.order), cmp.Compare(b.tieClass(), a.tieClass()),
 			b.Base.Compare(a.Base), cmp.Compare(b.Rank, a.Rank), cmp.Compare(b.Level, a.Level))
 	}
 	slices.SortStableFunc(all, byAge)
@@ -39,7 +42,7 @@ func sortArchives(all []*archive) {
 		}
 		for _, b := range slices.Backward(all) {
 			if b != a && b.Date.Equal(a.Base) && b.Level < a.Level {
-				a.rank = max(a.rank, b.rank)
+				a.order = tape.Origin{Made: max(a.order.Made, b.order.Made), Rank: max(a.order.Rank, b.order.Rank)}
 				break
 			}
 		}
@@ -54,7 +57,7 @@ func (a *archive) tieClass() int {
 	switch {
 	case a.isFull():
 		return 1
-	case a.hasLineage() || a.Base.Equal(a.Date) || a.rank != a.made():
+	case a.hasLineage() || a.Base.Equal(a.Date) || a.order.Made != a.made():
 		return 2
 	}
 	return 0
@@ -75,7 +78,13 @@ func baseOf(a *archive, older []*archive) int {
 		return -1
 	}
 	if a.BaseID != 0 {
-		return slices.IndexFunc(older, func(b *archive) bool { return b.ID == a.BaseID })
+		if i := slices.IndexFunc(older, func(b *archive) bool { return b.ID == a.BaseID }); i >= 0 {
+			return i
+		}
+		// A later full dump of the same state will do, such as a second copy for another site.
+		return slices.IndexFunc(older, func(b *archive) bool {
+			return b.isFull() && !b.setAside && b.Date.Equal(a.Base) && b.hasLineage() && int32(uint32(b.Made/tape.Second)-a.BaseMade) >= 0
+		})
 	}
 	for _, fits := range []func(*archive) bool{
 		func(b *archive) bool { return b.Date.Equal(a.Base) && b.Level < a.Level },
@@ -117,35 +126,39 @@ func sameDump(a, b *archive) bool {
 
 // mayBeNewer says why an archive outside the chain could be newer than the chain's
 // top, though it is sorted after it. It gives "" if there is no such reading.
-func mayBeNewer(other *archive, chain []*archive, now tape.Moment) string {
-	top, root := chain[0], chain[len(chain)-1]
+func (c *chain) mayBeNewer(other *archive, now tape.Moment) string {
+	top, root := c.archives[0], c.archives[len(c.archives)-1]
 	switch {
-	case other.rank == 0:
+	case other.made() == 0:
 		return "a dump made with -r or -R has no date"
-	case top.hasLineage() && other.hasLineage() && top.rank == other.rank,
-		top.hasLineage() && other.isStock() && top.rank/tape.Second == other.rank/tape.Second:
+	case top.hasLineage() && other.hasLineage() && top.order == other.order,
+		top.hasLineage() && other.isStock() && top.Rank/tape.Second == other.made()/tape.Second:
 		return "they were made at the same time"
-	case top.History != 0 && top.History == other.History:
-		return ""
-	case top.rank > now+clockSlack && other.rank <= now+clockSlack && !provenOlder(other, chain, now):
+	case top.order.Rank > now+clockSlack && cmp.Or(other.Rank, other.made()) <= now+clockSlack && !c.provenOlder(other, now):
 		return "the clock was wrong for one of them, or is wrong now"
+	case other.hasLineage() && other.hasGivenTime() && !top.hasGivenTime() &&
+		other.NewestChange > top.NewestChange && other.Made > top.Follows && top.Rank == top.Made:
+		return "one has a time from --date, and holds later changes"
 	case other.hasLineage() || other.isStock():
 		return ""
 	// What is left has the date of its volume's last change, which a rollback sets back.
-	case top.hasLineage() && other.Base.Equal(top.Date) && other.Date.After(top.Date) && top.Rank == top.Made,
+	case top.hasLineage() && other.Base.Equal(top.Date) && other.Date.After(top.Date) && top.Follows < other.made(),
 		!top.hasLineage() && other.isFull() && other.Level > 0 && !other.Date.Before(root.Date):
 		return "the volume may have been rolled back between them"
 	}
 	return ""
 }
 
-// provenOlder compares an archive with a chain whose top has a rank in the future,
-// by those of the chain's times that can be believed.
-func provenOlder(other *archive, chain []*archive, now tape.Moment) bool {
+// provenOlder compares an archive with those whose ranks are in the future, by
+// such of their times as can be believed.
+func (c *chain) provenOlder(other *archive, now tape.Moment) bool {
 	believable := func(m tape.Moment) bool { return m != 0 && m <= now+clockSlack }
-	if slices.ContainsFunc(chain, func(a *archive) bool { return believable(a.made()) && other.rank <= a.made() }) {
-		return true
+	after := func(m tape.Moment) bool { return believable(m) && other.made() <= m }
+	for _, a := range slices.Concat(c.archives, c.unused) {
+		if a != other && (!believable(a.order.Rank) || slices.Contains(c.archives, a)) && (after(a.made()) || after(a.Follows)) {
+			return true
+		}
 	}
-	top := chain[0]
+	top := c.archives[0]
 	return !believable(top.made()) && believable(top.NewestChange) && cmp.Or(other.NewestChange, other.made()) <= top.NewestChange
 }

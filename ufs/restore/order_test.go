@@ -50,8 +50,11 @@ func (d dumped) with(change func(*tape.Lineage)) dumped {
 	return d
 }
 
-func ranked(day int) func(*tape.Lineage) { return func(l *tape.Lineage) { l.Rank = noon(day) + 1 } }
-func inHistory(l *tape.Lineage)          { l.History = 7 }
+func ranked(day int) func(*tape.Lineage)  { return func(l *tape.Lineage) { l.Rank = noon(day) + 1 } }
+func follows(day int) func(*tape.Lineage) { return func(l *tape.Lineage) { l.Follows = noon(day) } }
+func baseMade(day int) func(*tape.Lineage) {
+	return func(l *tape.Lineage) { l.BaseMade = uint32(noon(day) / tape.Second) }
+}
 func quietSince(day int) func(*tape.Lineage) {
 	return func(l *tape.Lineage) { l.NewestUnchanged = tape.Moment(day*86400) * tape.Second }
 }
@@ -89,7 +92,7 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 1, 3, 1, 3, "a"), linked("c", 2, 2, 0, 4, "")}, "c", "",
 		},
 		"another archive with the base's date": {
-			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("c", 1, 3, 1, 3, "b")}, "c", "it has the date that",
+			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("c", 1, 3, 1, 3, "b").with(baseMade(2))}, "c", "it has the date that",
 		},
 		"a clock that was corrected": {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 0, 900, 0, 900, ""), linked("c", 1, 3, 0, 3, "").with(ranked(900))}, "c", "",
@@ -100,8 +103,20 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 		"the same, and dumpdates was lost later": {
 			[]dumped{linked("b", 0, 3, 0, 3, "").with(ranked(900)), linked("c", 0, 4, 0, 4, "")}, "", "the clock was wrong",
 		},
-		"a clock that is ahead, in one history": {
-			[]dumped{linked("a", 0, 1, 0, 1, "").with(inHistory), linked("b", 0, 900, 0, 900, "").with(inHistory)}, "b", "",
+		"a clock that is ahead since the last dump": {
+			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 0, 900, 0, 900, "").with(follows(1))}, "b", "",
+		},
+		"the same, and the host was rolled back": {
+			[]dumped{linked("b", 0, 900, 0, 900, "").with(follows(1)), linked("c", 0, 1, 0, 3, "").with(follows(1))}, "", "the clock was wrong",
+		},
+		"dumps long after a corrected clock": {
+			[]dumped{linked("a", 0, 5, 0, 5, "").with(ranked(900)), linked("b", 0, 4, 0, 6, "").with(ranked(900))}, "b", "",
+		},
+		"and a stock dump among them": {
+			[]dumped{linked("a", 0, 5, 0, 5, "").with(ranked(900)), linked("b", 1, 6, 5, 6, "a").with(ranked(900)), stock("c", 1, 7, 5)}, "a c", "",
+		},
+		"a later copy of the base": {
+			[]dumped{linked("b", 0, 1, 0, 2, ""), linked("c", 1, 3, 1, 3, "a").with(baseMade(1))}, "b c", "",
 		},
 		"a clock that is ahead, and a volume whose clock is not": {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 0, 2, 0, 900, "")}, "b", "",

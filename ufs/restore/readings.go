@@ -24,7 +24,7 @@ func (c *chain) checkOneReading(ctx context.Context, now time.Time) error {
 		at := slices.IndexFunc(c.archives, func(a *archive) bool { return sameDump(a, other) })
 		copied, why := at >= 0, "they have the same dates, and may hold different files"
 		if !copied {
-			at, why = 0, mayBeNewer(other, c.archives, tape.MomentOf(now))
+			at, why = 0, c.mayBeNewer(other, tape.MomentOf(now))
 		}
 		if why == "" {
 			continue

@@ -51,10 +51,15 @@ func (c *chain) advance(i int) *tape.File {
 // archives do not hold what the newest dump saw. Links by identity need no such check.
 func (c *chain) checkInherited() {
 	top := c.archives[0]
-	i := slices.IndexFunc(c.archives, func(a *archive) bool { return !a.isFull() && a.BaseID == 0 })
-	if i >= 0 && top.hasLineage() && c.complete() && c.inherited != top.Inherited.Sum && !c.anyDamage() {
-		c.problem("some files are not as they were when %s was made: %s builds on %s by its date alone, and the volume was rolled back, a clock was wrong, or a change was missed",
-			top.name(), c.archives[i].name(), c.archives[i+1].name())
+	if !top.hasLineage() || !c.complete() || c.inherited == top.Inherited.Sum || c.anyDamage() {
+		return
+	}
+	for i, base := range c.archives[1:] {
+		if a := c.archives[i]; a.BaseID == 0 || a.BaseID != base.ID {
+			c.problem("some files are not as they were when %s was made: %s builds on %s by its date alone, and the volume was rolled back, a clock was wrong, or a change was missed",
+				top.name(), a.name(), base.name())
+			return
+		}
 	}
 }
 

@@ -88,13 +88,14 @@ const (
 const (
 	atID              = 928
 	atBaseID          = 936
-	atHistory         = 944
+	atFollows         = 944
 	atMade            = 952
 	atRank            = 960
 	atNewestChange    = 968
 	atNewestUnchanged = 976
 	atSkipped         = 984
 	atInheritedSum    = 992
+	atBaseMade        = 996
 )
 
 // What Decode says of a record that is not a sound header.
@@ -113,6 +114,8 @@ type Info struct {
 	// ListsLosses says that all that dump lost is in a File's Loss or in a Reader's
 	// Lost. Any other name without a file was left out on purpose.
 	ListsLosses bool
+	// KeptIfDamaged says that the dump was to be recorded even if it lost data.
+	KeptIfDamaged bool
 	Lineage
 }
 
@@ -203,7 +206,7 @@ func (h *Header) Decode(record []byte) error {
 	if string(record[atSignature:atMarks]) == signature {
 		h.Marks, h.Sum, h.Lineage = Marks(r.u32(atMarks)), r.u64(atSum), r.lineage()
 	}
-	h.ListsLosses = h.Marks&MarkListsLosses != 0
+	h.ListsLosses, h.KeptIfDamaged = h.Marks&MarkListsLosses != 0, h.Marks&MarkKeptIfDamaged != 0
 	return nil
 }
 

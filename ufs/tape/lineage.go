@@ -1,7 +1,7 @@
 package tape
 
 import (
-	"fmt"
+	"cmp"
 	"time"
 
 	"warmdump/ufs"
@@ -9,8 +9,6 @@ import (
 
 // ID names one archive. Zero stands for none.
 type ID uint64
-
-func (id ID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
 
 // Moment is a time in microseconds since 1970. Zero stands for none.
 type Moment int64
@@ -43,12 +41,14 @@ type Origin struct {
 	ID ID
 	// Made is what the host's clock showed.
 	Made Moment
-	// Rank orders the dumps of a volume from old to new. It equals Made, unless
-	// the clock has been set back behind an earlier dump.
+	// Rank equals Made, unless the clock has been set back behind an earlier dump.
+	// It is then above that dump's, and stays there until the clock has caught up.
 	Rank Moment
-	// History is equal for dumps whose ranks were all given by one dumpdates, and
-	// so can be compared whatever the clock did. It is zero where that is not known.
-	History ID
+}
+
+// Compare orders the dumps of one volume from old to new.
+func (o Origin) Compare(other Origin) int {
+	return cmp.Or(cmp.Compare(o.Rank, other.Rank), cmp.Compare(o.Made, other.Made))
 }
 
 // Lineage links an archive into its chain. The dump date cannot do that: it is a
@@ -61,6 +61,11 @@ type Lineage struct {
 	// BaseID is the archive that this one builds on. It is zero in a full dump,
 	// and where nothing but the base's date was known.
 	BaseID ID
+	// BaseMade is when that archive was made, in seconds, modulo 2^32.
+	BaseMade uint32
+	// Follows is when the volume's previous dump was made. It is zero with --date,
+	// whose archives must not depend on that.
+	Follows Moment
 	// NewestChange is the latest ctime on the volume.
 	NewestChange Moment
 	// NewestUnchanged is the latest ctime of the inodes that an incremental leaves
@@ -72,9 +77,11 @@ type Lineage struct {
 func (r fields) lineage() Lineage {
 	return Lineage{
 		Origin: Origin{
-			ID: ID(r.u64(atID)), Made: Moment(r.u64(atMade)), Rank: Moment(r.u64(atRank)), History: ID(r.u64(atHistory)),
+			ID: ID(r.u64(atID)), Made: Moment(r.u64(atMade)), Rank: Moment(r.u64(atRank)),
 		},
 		BaseID:          ID(r.u64(atBaseID)),
+		BaseMade:        r.u32(atBaseMade),
+		Follows:         Moment(r.u64(atFollows)),
 		NewestChange:    Moment(r.u64(atNewestChange)),
 		NewestUnchanged: Moment(r.u64(atNewestUnchanged)),
 		Inherited:       Inherited{r.u64(atSkipped), r.u32(atInheritedSum)},
@@ -85,7 +92,8 @@ func (r fields) putLineage(l *Lineage) {
 	r.put64(atID, uint64(l.ID))
 	r.put64(atMade, uint64(l.Made))
 	r.put64(atRank, uint64(l.Rank))
-	r.put64(atHistory, uint64(l.History))
+	r.put64(atFollows, uint64(l.Follows))
+	r.put32(atBaseMade, l.BaseMade)
 	r.put64(atBaseID, uint64(l.BaseID))
 	r.put64(atNewestChange, uint64(l.NewestChange))
 	r.put64(atNewestUnchanged, uint64(l.NewestUnchanged))

@@ -31,6 +31,8 @@ const (
 	// MarkCut is on the last header of a file that was truncated while it was
 	// read. The file ends at the header's Sum, and zeros fill it up to its Size.
 	MarkCut
+	// MarkKeptIfDamaged is on every header of a dump that was to be recorded even if it lost data.
+	MarkKeptIfDamaged
 )
 
 // Seal is the running checksum of an archive: a chain of XXH3-64 over every record in

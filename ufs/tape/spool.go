@@ -40,6 +40,9 @@ func (s *spool) init(m Medium, info Info, block int) {
 	if info.ListsLosses {
 		s.volume.Marks |= MarkListsLosses
 	}
+	if info.KeptIfDamaged {
+		s.volume.Marks |= MarkKeptIfDamaged
+	}
 	s.startVolume()
 }
 

@@ -22,6 +22,9 @@ import (
 // maxRereads bounds the pursuit of a chunk whose blocks keep moving.
 const maxRereads = 3
 
+// ErrUnknownFile is the damage of a file that may have been replaced as it was read.
+var ErrUnknownFile = errors.New("it changed during the dump, and the volume has no generation numbers to show that it is the same file")
+
 var errKeepsMoving = errors.New("its blocks moved each time they were read")
 
 // rechecker holds the chunks of one Read against their files' present inodes.
@@ -75,8 +78,11 @@ func (r *rechecker) check(ctx context.Context, c *Chunk, arrived time.Time) erro
 			if !v.hasMaps(&now.Inode) || !v.unsettled(&now.Inode) {
 				return nil
 			}
-		case !now.SameFile(&c.Inode.Attr):
+		case c.Inode.Succession(&now.Attr) == ufs.OtherFile:
 			c.markGone()
+			return nil
+		case c.Inode.Succession(&now.Attr) == ufs.UnknownFile:
+			c.Data, c.Damage = make([]byte, len(c.Data)), ErrUnknownFile
 			return nil
 		}
 		runs, damage, err := v.presentRuns(ctx, now, c, asked)

@@ -219,7 +219,6 @@ func (m *month) checkRestores() {
 		names = slices.DeleteFunc(names, isDamaged)
 		log, ok = m.restore(names, want)
 	}
-	withoutHistory := func(name string) bool { return headers[name].History == 0 }
 	switch {
 	case ok:
 		m.note("restored")
@@ -227,8 +226,8 @@ func (m *month) checkRestores() {
 		m.note("failed: a stock dump of the chain is not among the files")
 	case m.sinceFull.upsetAfterStock && strings.Contains(log, "by its date alone"):
 		m.note("failed: a rollback or clock step that a stock line could not show")
-	case strings.Contains(log, "the clock was wrong") && m.clock().Before(m.latest) && slices.ContainsFunc(names, withoutHistory):
-		m.note("refused: a stock or --date archive beside one from the future")
+	case strings.Contains(log, "the clock was wrong") && m.clock().Before(m.latest):
+		m.note("refused: the clock is behind the newest archive, and nothing proves the order")
 	default:
 		m.t.Fatalf("night %d: the chain is whole, but does not restore:\n%s", m.night, log)
 	}

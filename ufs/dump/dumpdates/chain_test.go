@@ -13,7 +13,7 @@ import (
 // made is a dump of "a" that ran at a time, of a volume that last changed on day 1.
 func made(t *testing.T, f File, level int, at time.Time) Dump {
 	d, table, moment := dumpOf(t, f, "a", level, day(1)), must(f.Read(t.Context())), tape.MomentOf(at)
-	d.Origin = table.Place("a", tape.Origin{ID: tape.ID(moment) + tape.ID(level), Made: moment, Rank: moment})
+	d.Origin, _ = table.Place("a", tape.Origin{ID: tape.ID(moment) + tape.ID(level), Made: moment, Rank: moment})
 	return d
 }
 
@@ -72,11 +72,15 @@ func TestRanksRiseWhateverTheClockDoes(t *testing.T) {
 		t.Fatal(err)
 	}
 	next := recordDump(t, f, made(t, f, 0, day(4)))
-	if first.Rank != first.Made || corrected.Rank <= damaged.Rank || next.Rank <= corrected.Rank || next.History != first.ID {
+	if first.Rank != first.Made || corrected.Compare(damaged.Origin) <= 0 || next.Compare(corrected.Origin) <= 0 {
 		t.Errorf("got %+v, %+v, %+v and %+v", first.Origin, damaged.Origin, corrected.Origin, next.Origin)
 	}
-	if again := made(t, f, 0, day(4)); again.Origin != next.Origin {
-		t.Errorf("the same dump is placed at %+v, then at %+v", next.Origin, again.Origin)
+	// So two dumps still go by the clock if dumpdates is rolled back between them.
+	if next.Rank != corrected.Rank {
+		t.Errorf("the rank went on from %d to %d", corrected.Rank, next.Rank)
+	}
+	if again := made(t, f, 0, day(3)); again.Compare(next.Origin) <= 0 {
+		t.Errorf("after another step back, %+v comes before %+v", again.Origin, next.Origin)
 	}
 	if latest := must(f.Read(t.Context())).Latest()[0]; !latest.Ran().Equal(day(4)) || !latest.Date.Equal(day(1)) {
 		t.Errorf("the latest ran at %v, with the date %v", latest.Ran(), latest.Date)

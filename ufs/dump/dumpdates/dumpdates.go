@@ -54,7 +54,7 @@ func (f File) table(lines []line, side sidecar) (table Table) {
 				e.Date, e.Census, e.Origin = time.Unix(c.unix, 0).In(f.Zone), side.path(c.fileName()), c.Origin
 			}
 			e.InDoubt = slices.ContainsFunc(notes, func(n note) bool {
-				return n.kind == replacingNote && n.level <= e.Level && e.rank() <= n.Rank && e.ID != n.ID && n.name == hashName(e.Name)
+				return n.kind == replacingNote && n.level <= e.Level && e.origin().Compare(n.Origin) <= 0 && e.ID != n.ID && n.name == hashName(e.Name)
 			})
 			table.Entries = append(table.Entries, e)
 		case unreadableLine:

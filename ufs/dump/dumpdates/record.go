@@ -102,7 +102,7 @@ func (f File) NoteUnrecorded(e Entry) error {
 		return err
 	}
 	for _, n := range side.notes() {
-		if n.kind == fresh.kind && n.name == fresh.name && n.Rank < fresh.Rank {
+		if n.kind == fresh.kind && n.name == fresh.name && n.Compare(fresh.Origin) < 0 {
 			side.remove(n.fileName())
 		}
 	}

@@ -21,8 +21,8 @@ const (
 	partialName = "partial"
 	// Name hash, level, wall clock and Unix time.
 	lineFormat = "%x_%d_%d_%d"
-	// The archive's ID, the time it was made, its rank and its history.
-	originFormat = "_%x_%d_%d_%x"
+	// The archive's ID, the time it was made and its rank.
+	originFormat = "_%x_%d_%d"
 )
 
 // sidecar is the directory beside a dumpdates file. The file's lock guards it.
@@ -125,7 +125,7 @@ func hashName(name string) uint64 {
 func (n note) fileName() string {
 	name := fmt.Sprintf("%s_"+lineFormat, n.kind, n.name, n.level, n.clock, n.unix)
 	if n.Origin != (tape.Origin{}) {
-		name += fmt.Sprintf(originFormat, uint64(n.ID), n.Made, n.Rank, uint64(n.History))
+		name += fmt.Sprintf(originFormat, n.ID, n.Made, n.Rank)
 	}
 	return name
 }
@@ -144,7 +144,7 @@ func (s sidecar) notes() []note {
 		kind, rest, _ := strings.Cut(entry.Name(), "_")
 		n := note{kind: noteKind(kind)}
 		// A name may end after the line, so it is judged by whether it reads back.
-		_, _ = fmt.Sscanf(rest, lineFormat+originFormat, &n.name, &n.level, &n.clock, &n.unix, &n.ID, &n.Made, &n.Rank, &n.History)
+		_, _ = fmt.Sscanf(rest, lineFormat+originFormat, &n.name, &n.level, &n.clock, &n.unix, &n.ID, &n.Made, &n.Rank)
 		if n.fileName() == entry.Name() {
 			all = append(all, n)
 		}
@@ -156,7 +156,7 @@ func (s sidecar) notes() []note {
 // and of two dumps with one date, the later has published its archive.
 func censusOf(l line, all []note) (best note, found bool) {
 	for _, n := range all {
-		if n.kind == censusNote && n.belongsTo(l) && (!found || cmp.Or(cmp.Compare(best.unix, n.unix), cmp.Compare(n.Rank, best.Rank)) > 0) {
+		if n.kind == censusNote && n.belongsTo(l) && (!found || cmp.Or(cmp.Compare(best.unix, n.unix), n.Compare(best.Origin)) > 0) {
 			best, found = n, true
 		}
 	}

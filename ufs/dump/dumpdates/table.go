@@ -26,7 +26,11 @@ type Entry struct {
 // Ran returns when the dump was made. The date of a volume at rest can be long before that.
 func (e Entry) Ran() time.Time { return cmp.Or(e.Made.Time(), e.Date) }
 
-func (e Entry) rank() tape.Moment { return cmp.Or(e.Rank, tape.MomentOf(e.Date)) }
+// origin lets the date stand in where only the line is known.
+func (e Entry) origin() tape.Origin {
+	date := tape.MomentOf(e.Date)
+	return cmp.Or(e.Origin, tape.Origin{Made: date, Rank: date})
+}
 
 // Run is a dump that the directory beside the file knows of, recorded or not.
 type Run struct {
@@ -84,7 +88,7 @@ func (e Entry) follows(lower Entry) bool {
 // stock dump has since replaced its line. It is the zero Run if there is none.
 func (t Table) Witness(name string) (latest Run) {
 	for _, run := range t.Runs {
-		if run.NameHash == hashName(name) && run.Census != "" && cmp.Or(cmp.Compare(run.Rank, latest.Rank), run.Date.Compare(latest.Date)) > 0 {
+		if run.NameHash == hashName(name) && run.Census != "" && cmp.Or(run.Compare(latest.Origin), run.Date.Compare(latest.Date)) > 0 {
 			latest = run
 		}
 	}
@@ -95,31 +99,41 @@ func (t Table) Witness(name string) (latest Run) {
 func (t Table) Latest() []Entry {
 	// Dumps of an idle volume can share a date, and then the higher level came later.
 	sorted := slices.SortedFunc(slices.Values(t.Entries), func(a, b Entry) int {
-		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(b.rank(), a.rank()), cmp.Compare(b.Level, a.Level))
+		return cmp.Or(strings.Compare(a.Name, b.Name), b.origin().Compare(a.origin()), cmp.Compare(b.Level, a.Level))
 	})
 	return slices.CompactFunc(sorted, func(a, b Entry) bool { return a.Name == b.Name })
 }
 
+// Run returns the origin of a dump, if it is known.
+func (t Table) Run(name string, id tape.ID) (tape.Origin, bool) {
+	i := slices.IndexFunc(t.Runs, func(run Run) bool { return run.ID == id && run.NameHash == hashName(name) })
+	if i < 0 {
+		return tape.Origin{}, false
+	}
+	return t.Runs[i].Origin, true
+}
+
 // Place ranks a new dump after all that are known of its name, whatever the clock
-// has done since, and gives it their history.
-func (t Table) Place(name string, o tape.Origin) tape.Origin {
+// has done since. It also returns when the latest of those was made.
+func (t Table) Place(name string, o tape.Origin) (_ tape.Origin, follows tape.Moment) {
 	var latest tape.Origin
 	for _, run := range t.Runs {
-		switch {
-		case run.NameHash != hashName(name):
-		case run.ID == o.ID:
-			return run.Origin // the same volume and --date give the same archive
-		case run.Rank > latest.Rank:
+		if run.NameHash == hashName(name) && run.Compare(latest) > 0 {
 			latest = run.Origin
 		}
 	}
+	setBack := false
 	for _, e := range t.Entries {
 		if e.Name == name {
-			latest.Rank = max(latest.Rank, e.rank())
+			if e.origin().Compare(latest) > 0 {
+				latest = e.origin()
+			}
+			setBack = setBack || e.ID == 0 && e.origin().Made > o.Made
 		}
 	}
-	if o.History = cmp.Or(latest.History, o.ID); latest.Rank > o.Made {
-		o.Rank = latest.Rank + tape.Second // a stock dump's date has no finer unit
+	if setBack || latest.Made > o.Made {
+		latest.Rank += tape.Second // a stock dump's date has no finer unit
 	}
-	return o
+	o.Rank = max(o.Rank, latest.Rank)
+	return o, latest.Made
 }

@@ -65,7 +65,7 @@ type Run struct {
 	dump.Result
 	tier.Stats
 	Date, Base time.Time
-	ID         tape.ID
+	Origin     tape.Origin
 	Estimate   int64
 	// Archive and Census are paths. They last until a dump of this level or a lower one is recorded.
 	Archive, Census string
@@ -135,9 +135,9 @@ func (h *Host) run(source string, level int, options tier.Options, out io.Writer
 	o := dump.Options{Level: level, HonourNoDump: h.HonourNoDump, BlockKiB: 10, Host: "host", Log: options.Warn, Now: now}
 	for _, base := range h.recorded[:level] {
 		if base != nil {
-			o.Base, o.BaseID, o.Census = base.Date, base.ID, base.Census
+			o.Base, o.BaseOrigin, o.Census = base.Date, base.Origin, base.Census
 			if _, err := os.Stat(base.Census); err != nil {
-				o.BaseID = 0 // dumpdates has it from the census's name
+				o.BaseOrigin = tape.Origin{} // dumpdates has it from the census's name
 			}
 		}
 	}
@@ -167,7 +167,7 @@ func (h *Host) dump(r *Run, source string, cache *tier.Cache, o dump.Options, ou
 	if h.Prepared != nil {
 		h.Prepared()
 	}
-	r.Date, r.Base, r.ID, r.Estimate = plan.Date, plan.Base, plan.Lineage.ID, plan.Records
+	r.Date, r.Base, r.Origin, r.Estimate = plan.Date, plan.Base, plan.Lineage.Origin, plan.Records
 	if r.Result, err = plan.Write(ctx, tape.Stream(out)); err != nil {
 		return err
 	}
