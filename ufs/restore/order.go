@@ -35,13 +35,13 @@ func sortArchives(all []*archive) {
 			b.Base.Compare(a.Base), cmp.Compare(b.Rank, a.Rank), cmp.Compare(b.Level, a.Level))
 	}
 	slices.SortStableFunc(all, byAge)
-	// A stock dump knows nothing of ranks, but is never older than its base.
+	// A stock dump knows nothing of ranks, so it takes that of a base that was made before it.
 	for _, a := range slices.Backward(all) {
 		if !a.isStock() || a.isFull() {
 			continue
 		}
 		for _, b := range slices.Backward(all) {
-			if b != a && b.Date.Equal(a.Base) && b.Level < a.Level {
+			if b != a && b.Date.Equal(a.Base) && b.Level < a.Level && b.made()/tape.Second <= a.made()/tape.Second {
 				a.order = tape.Origin{Made: max(a.order.Made, b.order.Made), Rank: max(a.order.Rank, b.order.Rank)}
 				break
 			}
@@ -139,11 +139,11 @@ func (c *chain) mayBeNewer(other *archive, now tape.Moment) string {
 	case other.hasLineage() && other.hasGivenTime() && !top.hasGivenTime() &&
 		other.NewestChange > top.NewestChange && other.Made > top.Follows && top.Rank == top.Made:
 		return "one has a time from --date, and holds later changes"
-	case other.hasLineage() || other.isStock():
+	case other.hasLineage():
 		return ""
-	// What is left has the date of its volume's last change, which a rollback sets back.
+	// The dump date of a volume at rest is that of its last change, which a rollback sets back.
 	case top.hasLineage() && other.Base.Equal(top.Date) && other.Date.After(top.Date) && top.Follows < other.made(),
-		!top.hasLineage() && other.isFull() && other.Level > 0 && !other.Date.Before(root.Date):
+		!top.hasLineage() && !other.isStock() && other.isFull() && other.Level > 0 && !other.Date.Before(root.Date):
 		return "the volume may have been rolled back between them"
 	}
 	return ""

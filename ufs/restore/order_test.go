@@ -140,6 +140,10 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 		"a released rollback":         {[]dumped{dated("a", 0, 1, 0), dated("b", 2, 3, 1), dated("c", 3, 2, 0)}, "", "rolled back"},
 		"a stock dump in the middle":  {[]dumped{linked("a", 0, 1, 0, 1, ""), stock("b", 1, 2, 1), linked("c", 2, 3, 2, 3, "")}, "a b c", ""},
 		"a stock dump on a high rank": {[]dumped{linked("a", 0, 1, 0, 1, "").with(ranked(50)), stock("b", 1, 2, 1)}, "a b", ""},
+		"a stock dump from before a rollback to its base": {
+			[]dumped{stock("b", 1, 2, 1), linked("c", 0, 1, 0, 9, "").with(follows(8))}, "c", "",
+		},
+		"the same, unknown to dumpdates": {[]dumped{stock("b", 1, 2, 1), linked("c", 0, 1, 0, 9, "")}, "", "rolled back"},
 		"a damaged dump beside its name": {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), {name: "a.damaged", Info: linked("b", 1, 2, 0, 2, "").Info}}, "a", "",
 		},
