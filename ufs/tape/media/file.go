@@ -112,11 +112,15 @@ func control(f *os.File, call func(fd int) error) error {
 }
 
 func inPlace(fd int, t target, block int) sink {
-	f := newFile(os.NewFile(uintptr(fd), t.name))
-	if t.tape {
-		return drive{f, block}
+	f := os.NewFile(uintptr(fd), t.name)
+	// On the BSDs, /dev/fd/N looks like a tape until it is open.
+	if pipe := newPipe(f, block); pipe != nil {
+		return pipe
 	}
-	return f
+	if t.tape {
+		return drive{newFile(f), block}
+	}
+	return newFile(f)
 }
 
 // openStdout duplicates the descriptor: on descriptor 1, Go turns a closed pipe
@@ -142,13 +146,15 @@ func openDevice(t target, block int) (sink, error) {
 }
 
 // openFIFO waits for a reader. It polls, since a blocked open cannot be cancelled.
-func openFIFO(ctx context.Context, path string) (sink, error) {
+func openFIFO(ctx context.Context, t target, block int) (sink, error) {
 	for {
-		f, err := os.OpenFile(path, os.O_WRONLY|unix.O_NONBLOCK, 0)
+		fd, err := unix.Open(t.path, unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 		if err == nil {
-			return newFile(f), nil
+			// Writes block, since NetBSD's kqueue never reports room in a named pipe.
+			_ = unix.SetNonblock(fd, false)
+			return inPlace(fd, t, block), nil
 		}
-		if !errors.Is(err, unix.ENXIO) {
+		if !errors.Is(err, unix.ENXIO) && !errors.Is(err, unix.EINTR) {
 			return nil, err
 		}
 		select {

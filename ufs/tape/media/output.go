@@ -215,17 +215,13 @@ func (o *Output) openSink(t target) (sink, error) {
 	case kindStdout:
 		return openStdout(t, block)
 	case kindFIFO:
-		return openFIFO(o.ctx, t.path)
+		return openFIFO(o.ctx, t, block)
 	case kindDevice:
 		return openDevice(t, block)
 	case kindRemote:
 		return openRemote(o.ctx, t, block)
 	case kindCommand:
-		if o.options.Compress != "" {
-			return startCommand(o.ctx, t.path, o.volume, 0)
-		}
-		// restore stops at the first end record, and may leave the others unread.
-		return startCommand(o.ctx, t.path, o.volume, block-1)
+		return startCommand(o.ctx, t.path, o.volume, block)
 	}
 	f, err := stage(t, o.options.Compress == "")
 	if err == nil {

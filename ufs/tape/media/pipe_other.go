@@ -1,0 +1,53 @@
+//go:build !linux
+
+package media
+
+import (
+	"io/fs"
+	"math/bits"
+	"runtime"
+	"syscall"
+)
+
+// The BSDs tell a writer the room in a pipe, but not its size. That changes with
+// use, and is a power of two in this range.
+const (
+	smallestPipe = 4 << 10
+	largestPipe  = 64 << 10
+)
+
+func watchPipe(f *file, info fs.FileInfo, block int) sink {
+	judge := judgePipe
+	// Except on FreeBSD a named pipe is made of sockets, whose buffers keep their size.
+	named := info.Sys().(*syscall.Stat_t).Ino != 0
+	if info.Mode().Type() == fs.ModeSocket || named && runtime.GOOS != "freebsd" {
+		var roomAtFirst int
+		_ = control(f.File, func(fd int) (err error) {
+			roomAtFirst, _, err = roomIn(fd)
+			return err
+		})
+		judge = func(room int) backlog {
+			if room < roomAtFirst {
+				return backlogWaiting
+			}
+			return backlogRead
+		}
+	}
+	return &withholdingPipe{file: f, block: block, measure: func(fd int) (backlog, error) {
+		room, abandoned, err := roomIn(fd)
+		if abandoned {
+			return backlogAbandoned, nil
+		}
+		return judge(room), err
+	}}
+}
+
+func judgePipe(room int) backlog {
+	switch {
+	case room < smallestPipe || bits.OnesCount(uint(room)) != 1:
+		return backlogWaiting
+	case room < largestPipe:
+		return backlogMaybeRead
+	}
+	return backlogRead
+}
