@@ -209,12 +209,15 @@ func (j *dumpJob) write(ctx context.Context, target *locate.Target, plan *dump.P
 	if err != nil {
 		return err
 	}
-	if err := output.Finish(); err != nil {
+	damaged, finish := result.Damaged > 0, output.Finish
+	if damaged && !f.updateAnyway {
+		finish = output.FinishDamaged
+	}
+	if err := finish(); err != nil {
 		return err
 	}
 	j.summarise(result, time.Since(began))
 
-	damaged := result.Damaged > 0
 	if err := j.publish(ctx, target.Name, plan, output, damaged); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,7 +49,7 @@ func TestCronRecipe(t *testing.T) {
 	noError(t, os.WriteFile(filepath.Join(dir, "fstab"), fmt.Appendf(nil, "%s /home ufs rw 1 2\n%s /var ufs rw 1 2\n", home.Path, others.Path), 0o600))
 	run := func(now time.Time, script string) ([]byte, error) {
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf("date() { command date -d @%d \"$@\"; }\n%s", now.Unix(), script))
-		cmd.Dir, cmd.Env = backup, append(warmdump(t, dir).Env, "BACKUP="+backup, "HOME="+dir)
+		cmd.Dir, cmd.Env = backup, slices.Concat(warmdump(t, dir).Env, []string{"BACKUP=" + backup, "HOME=" + dir})
 		return cmd.CombinedOutput()
 	}
 	restores := func(script, to string, want ufstest.Manifest) {

@@ -138,6 +138,9 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 		"and is the base after a tie": {[]dumped{dated("b", 5, 6, 1), dated("e", 6, 6, 6), dated("c", 0, 6, 0), dated("d", 1, 8, 6)}, "c d", ""},
 		"two full dumps of one date":  {[]dumped{dated("a", 0, 1, 0), dated("b", 0, 1, 0), dated("c", 1, 2, 1)}, "", "may hold different files"},
 		"a released rollback":         {[]dumped{dated("a", 0, 1, 0), dated("b", 2, 3, 1), dated("c", 3, 2, 0)}, "", "rolled back"},
+		"a stock full dump after a corrected clock": {
+			[]dumped{linked("a", 0, 5, 0, 5, "").with(ranked(900)), stock("b", 0, 7, 0)}, "", "the clock was wrong",
+		},
 		"a stock dump in the middle":  {[]dumped{linked("a", 0, 1, 0, 1, ""), stock("b", 1, 2, 1), linked("c", 2, 3, 2, 3, "")}, "a b c", ""},
 		"a stock dump on a high rank": {[]dumped{linked("a", 0, 1, 0, 1, "").with(ranked(50)), stock("b", 1, 2, 1)}, "a b", ""},
 		"a stock dump from before a rollback to its base": {

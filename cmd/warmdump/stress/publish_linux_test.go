@@ -44,8 +44,8 @@ func TestTheCacheGivesWayToTheArchive(t *testing.T) {
 				s.run(args...)
 				s.run("verify", archive)
 				must(t, os.Remove(archive))
-				if c.keeps && before == "" && s.cacheBytes("") < 4*mib {
-					t.Errorf("the cache has kept %d bytes", s.cacheBytes(""))
+				if c.keeps && before == "" && s.cacheBytes(".cache") < 4*mib {
+					t.Errorf("the cache has kept %d bytes", s.cacheBytes(".cache"))
 				}
 			}
 		})

@@ -11,6 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // launch runs the command $1 after an empty line, which tells that the watchdog is there.
@@ -26,6 +29,7 @@ const launch = `trap '' HUP INT QUIT; read -r _ || exit; eval "shift; $1"; exit`
 type command struct {
 	shell    *exec.Cmd
 	input    *os.File
+	unread   *os.File // the end that the command reads
 	watchdog *watchdog
 	terminal *terminal    // nil if there is none
 	spare    atomic.Int64 // bytes at the end of the input that need not be read
@@ -44,7 +48,7 @@ func startCommand(ctx context.Context, line string, volume, block int) (sink, er
 		return nil, err
 	}
 	enlargePipe(w)
-	c := &command{input: w, terminal: findTerminal(), done: make(chan struct{})}
+	c := &command{input: w, unread: r, terminal: findTerminal(), done: make(chan struct{})}
 	c.shell = exec.Command("/bin/sh", "-c", launch, "/bin/sh", line)
 	// In its own group, the pipeline is not ended piecemeal by a signal to the dump's.
 	// But only in the dump's group can it prompt on a terminal, and be suspended with it.
@@ -100,6 +104,26 @@ func (c *command) finish() error {
 	<-c.done
 	c.stop.Do(c.watchdog.dismiss) // a command that failed has been killed by now
 	return c.err
+}
+
+// flushGrace is how long a command gets to write out what it has read, before it is killed.
+const flushGrace = time.Second
+
+// finishUnfit lets the command read the whole volume, but not the end of its input.
+// A copy that it has made stays, and it does not go on to replace an older one.
+func (c *command) finishUnfit() error {
+	_, _ = awaitReader(c.unread, func(fd int) (backlog, error) { // a command that has ended closes it
+		if n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); n > 0 || err != nil {
+			return backlogWaiting, err
+		}
+		return backlogRead, nil
+	})
+	select {
+	case <-c.done:
+	case <-time.After(flushGrace):
+	}
+	c.abort()
+	return nil
 }
 
 func (c *command) abort() {

@@ -117,7 +117,7 @@ func TestFinishedCommandKeepsWhatItLeftRunning(t *testing.T) {
 	must(t, err)
 	defer gate.Close()
 	p := startPipeline(t.Context(), t, "{ read -r line <gate; echo alive; } & cat")
-	must(t, commit(p.Output, true))
+	must(t, commit(p.Output))
 	_, err = gate.WriteString("\n")
 	must(t, err)
 	if rest := p.rest(); rest != "alive\n" {

@@ -164,7 +164,7 @@ func (o *Output) canGoOn() bool {
 // NextVolume implements tape.Medium.
 func (o *Output) NextVolume() error {
 	o.options.Log("Closing " + display.Text(o.target.name))
-	if err := o.finishVolume(); err != nil {
+	if err := o.finishVolume(sink.finish); err != nil {
 		return err
 	}
 	next := o.targets[min(o.volume, len(o.targets)-1)]
@@ -231,7 +231,7 @@ func (o *Output) openSink(t target) (sink, error) {
 	return f, err
 }
 
-func (o *Output) finishVolume() error {
+func (o *Output) finishVolume(finish func(sink) error) error {
 	s := o.sink
 	if s == nil {
 		return o.target.wrap(fs.ErrClosed)
@@ -242,7 +242,7 @@ func (o *Output) finishVolume() error {
 			return o.target.wrap(err)
 		}
 	}
-	if _, err := await(o.ctx, func() (struct{}, error) { return struct{}{}, s.finish() }); err != nil {
+	if _, err := await(o.ctx, func() (struct{}, error) { return struct{}{}, finish(s) }); err != nil {
 		return o.target.wrap(err)
 	}
 	o.sink = nil

@@ -57,7 +57,7 @@ func TestLargeFile(t *testing.T) {
 	must(t, err)
 	data := bytes.Repeat([]byte("12345678"), (stretch+1024)/8)
 	_, err = out.Write(data)
-	must(t, errors.Join(err, commit(out, false)))
+	must(t, errors.Join(err, commit(out)))
 	checkContents(t, name, data)
 }
 
@@ -150,7 +150,7 @@ func TestCancelUnblocksAStalledPipe(t *testing.T) {
 		out, err := Open(ctx, Options{Names: []string{"-"}, BlockKiB: 1, Compress: compress})
 		must(t, err)
 		if _, err = out.Write(noise); err == nil {
-			err = commit(out, false)
+			err = commit(out)
 		}
 		if out.Close(); !errors.Is(err, context.Canceled) {
 			t.Errorf("compression %q: %v", compress, err)
@@ -230,7 +230,7 @@ func TestFullDisk(t *testing.T) {
 		if err := writeSample(out, 10); err != nil {
 			return err
 		}
-		return commit(out, false)
+		return commit(out)
 	}
 	checkError(t, fill(1, 300<<10), "v001: no space left")
 	checkError(t, fill(2, 0), "v001: no space left")
@@ -286,7 +286,7 @@ func TestCompressionDoesNotDependOnCores(t *testing.T) {
 			out, err := Open(t.Context(), Options{Names: []string{path}, BlockKiB: 1, Compress: method})
 			must(t, err)
 			_, err = out.Write(plain)
-			must(t, errors.Join(err, commit(out, false)))
+			must(t, errors.Join(err, commit(out)))
 			if first == nil {
 				first, _ = os.ReadFile(path)
 			}

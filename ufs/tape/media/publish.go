@@ -12,7 +12,19 @@ import (
 )
 
 // Finish syncs and closes the last volume.
-func (o *Output) Finish() error { return o.finishVolume() }
+func (o *Output) Finish() error { return o.finishVolume(sink.finish) }
+
+// FinishDamaged is Finish for an archive that must not replace a good one. A command
+// takes the end of its input for success, so it is killed instead. After earlier
+// volumes it is too late for that, and the set is better complete.
+func (o *Output) FinishDamaged() error {
+	c, ok := o.sink.(*command)
+	if !ok || o.volume > 1 {
+		return o.Finish()
+	}
+	o.options.Log("The command is stopped before the end of its input, so that it cannot replace a good archive; use -f - to pipe a damaged one to its end")
+	return o.finishVolume(func(sink) error { return c.finishUnfit() })
+}
 
 // Replaces reports whether a plain file of the archive has a name that holds something.
 func (o *Output) Replaces() bool {

@@ -203,7 +203,7 @@ func TestAFullDiskIsTriedAgainOnceThereIsRoom(t *testing.T) {
 	must(t, err)
 	disk = &smallDisk{out.sink, 1000}
 	out.sink = disk
-	must(t, errors.Join(writeSample(out, 10), commit(out, false)))
+	must(t, errors.Join(writeSample(out, 10), commit(out)))
 	if checkContents(t, "a", sampleBytes(t, 10)); asked < 2 {
 		t.Errorf("room was asked for %d times", asked)
 	}

@@ -76,7 +76,7 @@ func TestRemoteEndOfTape(t *testing.T) {
 	if n, err := out.Write(make([]byte, 50<<10)); n != 14<<10 || !errors.Is(err, tape.ErrVolumeFull) {
 		t.Errorf("took %d bytes: %v", n, err)
 	}
-	must(t, commit(out, false))
+	must(t, commit(out))
 	block := "W10240\n" + strings.Repeat("\x00", 10240)
 	checkContents(t, "sent", []byte("O/dev/sa0\n1 O_WRONLY\n"+block+block+"C\n"))
 }

@@ -114,7 +114,7 @@ func dump(t *testing.T, o Options) error {
 	if err := writeSample(out, o.BlockKiB); err != nil {
 		return err
 	}
-	return commit(out, false)
+	return commit(out)
 }
 
 // numbered returns the names that restore -M looks for.
@@ -189,10 +189,10 @@ func enter(t *testing.T) string {
 }
 
 // commit ends a whole archive.
-func commit(out *Output, damaged bool) error {
+func commit(out *Output) error {
 	defer out.Close()
 	if err := out.Finish(); err != nil {
 		return err
 	}
-	return out.Publish(damaged, nil)
+	return out.Publish(false, nil)
 }
