@@ -223,3 +223,15 @@ func TestAChainByDateFailsIfTheVolumeWasRolledBack(t *testing.T) {
 		verify(t, "", level0, level1).check(t, says != "", []string{says})
 	}
 }
+
+func TestAnArchiveThatIsReplacedDuringARestoreIsNotRead(t *testing.T) {
+	l0, l1, _, later := week(t)
+	var o outcome
+	options := o.options([]string{l0, l1, l1})
+	options.Log = func(line string) { // the note on the copy comes after the chain is chosen
+		o.add(line)
+		_ = os.Rename(later, l0)
+	}
+	_, o.err = restore.Restore(t.Context(), options, restore.Target{Dir: t.TempDir()})
+	o.fails(t, "has been replaced by another archive")
+}

@@ -83,7 +83,7 @@ func (s *recordStream) sumBeforeLast() uint64 {
 func (s *recordStream) begin(v *Volume) {
 	s.volume = v
 	if v.stream == nil {
-		if err := v.openFile(); err != nil {
+		if err := v.reopen(); err != nil {
 			s.faultf("%w", err)
 			return
 		}

@@ -47,8 +47,8 @@ func OpenVolume(path string) (*Volume, error) {
 		v.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if v.Regular && v.Volume > 1 {
-		v.Close() // an archive may have more volumes than a process has descriptors
+	if v.Regular {
+		v.Close() // years of archives would use up descriptors, and memory for decompressing
 	}
 	return v, nil
 }
@@ -72,6 +72,17 @@ func (v *Volume) Close() {
 		_ = v.file.Close()
 	}
 	v.file, v.stream, v.release = nil, nil, nil
+}
+
+// reopen takes up a volume that was set aside. A dump may have replaced its file since.
+func (v *Volume) reopen() error {
+	known := v.Header
+	err := v.openFile()
+	if err == nil && (v.Info != known.Info || v.Volume != known.Volume) {
+		err = errors.New("has been replaced by another archive")
+	}
+	v.Header = known
+	return err
 }
 
 func (v *Volume) openFile() error {
