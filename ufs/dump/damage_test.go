@@ -122,6 +122,14 @@ func TestDamageIsNamedAndCostsNothingElse(t *testing.T) {
 		"an entry that names a free inode after a crash": {
 			func(s site) { s.At(letter).Clear(); s.Unclean = true; s.Sync() }, 0, "WARNING: ./home/ann/letter (inode", letter,
 		},
+		"an impossible inode that no bitmap marks, after a crash": {
+			func(s site) {
+				s.Unclean = true
+				s.Sync()
+				s.Patch(s.At(letter).InodeOffset(), []byte{0xff, 0xff})
+				s.clearBitmap(int(s.At(letter).Ino) / s.Super.InodesPerGroup)
+			}, 1, "./home/ann/letter (inode", letter,
+		},
 		"a blank inode": {
 			func(s site) { s.Patch(s.At(letter).InodeOffset(), make([]byte, 256)) }, 1, "its inode is blank", letter,
 		},

@@ -73,7 +73,7 @@ var safeguards = []struct{ name, file, code, without, test string }{
 	{"what is inherited", "ufs/restore/state.go", "			c.checkInherited()", "", "restore AChainByDate"},
 	{"ranks", "ufs/dump/dumpdates/table.go", "setBack || latest.Made > o.Made", "setBack", "dump/dumpdates RanksRise"},
 	{"hidden inodes", "ufs/dump/choose.go", "return errScanAgain", "", "dump DamageIsNamed"},
-	{"unreadable headers", scanGo, "v.Doubtful.Set(ino)", "", "volume Rule7"},
+	{"unreadable headers", scanGo, "v.Doubtful.Set(ino)", "", "dump DamageIsNamed"},
 
 	{"property: rule 2", freshGo, "v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt,\ndisk.SetAlive(", "fresh.now.Salt,\n_ = (", property},
 	{"property: rule 3", freshGo, "if v.unsettled(&f.Inode) {", "if false {", property},

@@ -176,17 +176,22 @@ func TestRule3BlocksHandedToAnotherFileAreNotCommitted(t *testing.T) {
 
 func TestRule3ALiveFileIsReadByItsPresentInode(t *testing.T) {
 	v, h := ordinary(t, mkfs.Options{})
-	a, b := v.At("dir/a").Ino, v.At("dir/b").Ino
+	a, b, grown := v.At("dir/a").Ino, v.At("dir/b").Ino, v.WriteFile("grown", nil)
+	settle(v)
 	h.Located = func(t *locate.Target) { t.Writable = true }
 	h.Prepared = func() {
 		v.At("dir/a").Truncate(0)
 		v.WriteFile("dir/secret", noise(3, small))
 		v.Remove("dir/b")
+		grown.Append(noise(4, 100))
 		v.Sync()
 	}
 	files := h.Try(v.Path, 0).Loses(0).Says("./dir/a (inode", "changed during the dump").Files()
 	if len(files[a].Data) != 0 || len(files[b].Data) != 0 {
 		t.Error("an emptied or deleted file has contents")
+	}
+	if len(files[grown.Ino].Data) != 100 {
+		t.Error("a file lacks what it gained before it was read")
 	}
 }
 
