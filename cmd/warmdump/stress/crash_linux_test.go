@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"maps"
@@ -42,11 +43,16 @@ func (k *killer) strike(p *process) bool {
 	p.start()
 	seen := make(chan int)
 	go func(fatal int) {
-		event := make([]byte, unix.SizeofInotifyEvent+80) // room for one event with the longest name
+		event := make([]byte, unix.SizeofInotifyEvent+unix.NAME_MAX+1) // room for one event with the longest name
 		n := 0
-		for ; n < fatal; n++ {
-			if _, err := events.Read(event); err != nil {
+		for n < fatal {
+			size, err := events.Read(event)
+			if err != nil {
 				break
+			}
+			const nameLengthAt = 12
+			for at := 0; at < size; n++ {
+				at += unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(event[at+nameLengthAt:]))
 			}
 		}
 		_ = p.Process.Kill()

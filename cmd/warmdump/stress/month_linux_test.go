@@ -226,6 +226,8 @@ func (m *month) checkRestores() {
 		m.note("failed: a stock dump of the chain is not among the files")
 	case m.sinceFull.upsetAfterStock && strings.Contains(log, "by its date alone"):
 		m.note("failed: a rollback or clock step that a stock line could not show")
+	case strings.Contains(log, "the clock was wrong") && m.clock().Before(m.latest) && m.givesDate:
+		m.note("refused: the clock is behind the newest archive, and --date hides what that follows")
 	case strings.Contains(log, "the clock was wrong") && m.clock().Before(m.latest):
 		m.note("refused: the clock is behind the newest archive, and nothing proves the order")
 	default:

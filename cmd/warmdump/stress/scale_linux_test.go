@@ -65,16 +65,17 @@ func TestManyInodes(t *testing.T) {
 		t.Run(fmt.Sprint(files), func(t *testing.T) {
 			fs := crowdedVolume(t, files)
 			sites := map[int64]*site{16: newSite(t), 256: newSite(t)}
+			tonight := func() string { return "--date=" + fs.Now.Format(time.RFC3339) }
 			measure := func(name string, v subject, ramMiB int64, flags ...string) outcome {
 				forget(t, v.image)
-				d := sites[ramMiB].startDump(v.image, append(flags, "-C", fmt.Sprint(ramMiB))...)
+				d := sites[ramMiB].startDump(v.image, append(flags, "-C", fmt.Sprint(ramMiB), tonight())...)
 				o, peak := d.finishMeasured(v)
 				name = fmt.Sprintf("-C %d, %s", ramMiB, name)
 				cpu[name] = append(cpu[name], o.cpu)
 				checkMemory(t, fmt.Sprintf("%s, %.1f s of CPU", name, o.cpu.Seconds()), peak, allowance(ramMiB, int64(files)))
 				return o
 			}
-			full := sites[256].subject(fs.Path)
+			full := sites[256].subject(fs.Path, tonight())
 			for ramMiB := range sites {
 				measure("cold", full, ramMiB, "-0u")
 				if o := measure("rerun", full, ramMiB); o.DiskHits < int64(files) {
@@ -82,7 +83,10 @@ func TestManyInodes(t *testing.T) {
 				}
 			}
 			crowdedNight(fs, files, seeded(1))
-			changes := sites[256].subject(fs.Path, "-1")
+			changes := sites[256].subject(fs.Path, "-1", tonight())
+			if changes.want.size > full.want.size/10 {
+				t.Fatalf("the next night's dump has %d bytes", changes.want.size)
+			}
 			for ramMiB := range sites {
 				measure("next night", changes, ramMiB, "-1u")
 			}
