@@ -54,14 +54,14 @@ func TestTheCacheGivesWayToTheArchive(t *testing.T) {
 
 func TestASetStaysWholeIfOneNameCannotBeReplaced(t *testing.T) {
 	s, fs := newSite(t), mixedVolume(t, 1, 3)
-	args := []string{"dump", "-0u", "-B", "3000", "-f", "a,b,c", fs.Path}
+	args := []string{"dump", "-0u", "-B", "2000", "-f", "a,b,c,d", fs.Path}
 	s.run(args...)
+	before, dates := s.run("verify", "a", "b"), s.readDates()
 	b := filepath.Join(s.dir, "b")
 	if err := unix.Mount(b, b, "", unix.MS_BIND, ""); err != nil {
 		testenv.Missing(t, "to bind a file: "+err.Error())
 	}
 	defer func() { must(t, unix.Unmount(b, 0)) }()
-	before, dates := s.run("verify", "a", "b"), s.readDates()
 	workload.Churn(fs, seeded(1))
 	if p := s.command(args...); p.start().wait() == nil || p.ProcessState.ExitCode() != 3 {
 		t.Errorf("exit status %d", p.ProcessState.ExitCode())
