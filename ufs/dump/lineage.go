@@ -37,6 +37,9 @@ func (p *Plan) inherited(s *selection) tape.Inherited {
 		}
 		rank++
 	}
+	for ino := range p.faults.lost.All() {
+		inherited.Skip(ino)
+	}
 	for class, sum := range sums {
 		if inherited.Covers(ufs.Ino(class)) {
 			inherited.Sum += sum

@@ -224,6 +224,26 @@ func TestAChainByDateFailsIfTheVolumeWasRolledBack(t *testing.T) {
 	}
 }
 
+func TestALossOutsideThePathNeitherHidesNorFeignsARollback(t *testing.T) {
+	fs := sampleVolume(t)
+	lost := fs.WriteFile("lost", nil).InodeOffset()
+	fs.Sync()
+	older := dumptest.Copy(t, fs.Path, fs.Path+".older")
+	fs.Advance(time.Hour)
+	fs.At("d/edited").Append([]byte("undone"))
+	fs.Sync()
+	level0, date := dumpImage(t, fs.Path, 0, time.Time{})
+	for image, says := range map[string]string{fs.Path: "", older: "by its date alone"} {
+		raw, err := os.ReadFile(image)
+		must(t, err)
+		copy(raw[lost:], []byte{0xff, 0xff})
+		must(t, os.WriteFile(image, raw, 0o600))
+		level1, _ := dumpImage(t, image, 1, date)
+		verify(t, "", level0, level1).fails(t, "./lost: dump could not read it")
+		run(t, restore.Target{Dir: t.TempDir(), Paths: []string{"d/edited"}}, level0, level1).check(t, says != "", []string{says})
+	}
+}
+
 func TestAnArchiveThatIsReplacedDuringARestoreIsNotRead(t *testing.T) {
 	l0, l1, _, later := week(t)
 	var o outcome

@@ -65,6 +65,12 @@ func (r *report) tallyProblem(what string, at place) {
 }
 
 // finish logs the tallies, and returns ErrProblems if there were any.
+func (r *report) anyProblem() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.problems > 0
+}
+
 func (r *report) finish() error {
 	for _, what := range slices.Sorted(maps.Keys(r.tallies)) {
 		if t := r.tallies[what]; t.count == 1 {

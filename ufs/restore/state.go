@@ -51,7 +51,7 @@ func (c *chain) advance(i int) *tape.File {
 // archives do not hold what the newest dump saw. Links by identity need no such check.
 func (c *chain) checkInherited() {
 	top := c.archives[0]
-	if !top.hasLineage() || !c.complete() || c.inherited == top.Inherited.Sum || c.anyDamage() {
+	if !top.hasLineage() || !c.complete() || c.inherited == top.Inherited.Sum || c.failsForDamage() {
 		return
 	}
 	for i, base := range c.archives[1:] {
@@ -63,9 +63,10 @@ func (c *chain) checkInherited() {
 	}
 }
 
-// anyDamage reports whether there is a plainer cause for files that are wrong.
-func (c *chain) anyDamage() bool {
-	return len(c.lost) > 0 || slices.ContainsFunc(c.archives, func(a *archive) bool { return a.reader.Faults() > 0 })
+// failsForDamage reports whether a plainer cause for wrong files has been told.
+// A loss outside the chosen paths has not been, so it excuses nothing.
+func (c *chain) failsForDamage() bool {
+	return len(c.lost) > 0 && c.anyProblem() || slices.ContainsFunc(c.archives, func(a *archive) bool { return a.reader.Faults() > 0 })
 }
 
 // current reports whether archive i's copy of an inode is the final one: no

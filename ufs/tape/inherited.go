@@ -15,8 +15,8 @@ const InodeClasses = 64
 // that is known by its date alone may hold other states of them, after a rollback
 // or a step of the clock. Restore notices that by making the same sum.
 type Inherited struct {
-	// Skipped has a bit for each class that is not summed, because nodump or the
-	// kernel has an inode in it of which the archives may hold any copy, or none.
+	// Skipped has a bit for each class that is not summed, because the archives may hold
+	// any copy of one of its inodes: one that is under nodump, the kernel's own, or unreadable.
 	Skipped uint64
 	// Sum adds up the Fingerprint of each inherited inode in the other classes.
 	Sum uint32
