@@ -80,7 +80,11 @@ func (w *watched) exit(want int) {
 // stalledDump starts a dump that has written to its output, a pipe, and cannot
 // finish until the pipe is drained.
 func stalledDump(t *testing.T, dir, image string) (*watched, io.ReadCloser) {
-	cmd := warmdump(t, dir, "dump", "-0uf", "-", "-C4", "--stats=stats.json", image)
+	return awaitOutput(t, warmdump(t, dir, "dump", "-0uf", "-", "-C4", "--stats=stats.json", image))
+}
+
+// awaitOutput starts a command, and reads the first byte that it writes to its pipe.
+func awaitOutput(t *testing.T, cmd *exec.Cmd) (*watched, io.ReadCloser) {
 	archive, err := cmd.StdoutPipe()
 	noError(t, err)
 	messages, err := cmd.StderrPipe()

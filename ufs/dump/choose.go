@@ -17,8 +17,9 @@ func (p *Plan) choose(ctx context.Context, s *selection) error {
 	restart()
 	err := v.WalkDirectories(ctx, func(dir *volume.Directory) {
 		p.faults.seeDirectory(dir)
+		dirChanged := s.changed.Has(dir.Inode.Ino)
 		for e := range p.tree.children(dir) {
-			p.faults.seeName(dir.Inode.Ino, e, s.changed.Has(dir.Inode.Ino))
+			p.faults.seeName(dir.Inode.Ino, e, dirChanged)
 			p.tree.link(dir.Inode.Ino, e.Ino)
 			if s.changed.Has(e.Ino) && !s.noDump.Has(e.Ino) {
 				leading.Set(dir.Inode.Ino)

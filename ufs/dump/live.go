@@ -62,16 +62,8 @@ func (a *archiver) writeLiveDirectories(ctx context.Context, which ufs.Bitmap) e
 // writeWithoutStaleNames leaves out the names for which restore would take a
 // deleted file from an older archive. Inodes that are dumped are checked in their turn.
 func (a *archiver) writeWithoutStaleNames(ctx context.Context, dirs []*volume.Directory) error {
-	v := a.volume
-	fromBase, stale := make(ufs.Bitmap, len(v.InUse)), map[ufs.Ino]bool{}
-	for _, dir := range dirs {
-		for e := range a.tree.children(dir) {
-			if !a.Base.IsZero() && v.InUse.Has(e.Ino) && !a.dumped.Has(e.Ino) {
-				fromBase.Set(e.Ino)
-			}
-		}
-	}
-	for in, err := range v.ChangedSinceScan(ctx, fromBase) {
+	stale := map[ufs.Ino]bool{}
+	for in, err := range a.volume.ChangedSinceScan(ctx, a.leftToBase(dirs)) {
 		if err != nil {
 			return err
 		}
@@ -90,4 +82,20 @@ func (a *archiver) writeWithoutStaleNames(ctx context.Context, dirs []*volume.Di
 		}
 	}
 	return nil
+}
+
+// leftToBase returns the inodes that dirs name, and that restore will look for in older archives.
+func (a *archiver) leftToBase(dirs []*volume.Directory) ufs.Bitmap {
+	left := make(ufs.Bitmap, len(a.volume.InUse))
+	if a.Base.IsZero() {
+		return left
+	}
+	for _, dir := range dirs {
+		for e := range a.tree.children(dir) {
+			if a.volume.InUse.Has(e.Ino) && !a.dumped.Has(e.Ino) {
+				left.Set(e.Ino)
+			}
+		}
+	}
+	return left
 }

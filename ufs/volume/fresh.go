@@ -217,7 +217,7 @@ func (v *Volume) unsettled(in *ufs.Inode) bool {
 // Rule 3: a file that changed while it was read may have handed its blocks to
 // another, so its records are not committed.
 func (v *Volume) confirm(keys []tier.Key, versions []uint64, keep []bool) {
-	if !v.MayHaveChanged() {
+	if !v.mayHaveChanged() {
 		return
 	}
 	var p page
@@ -235,8 +235,8 @@ func (v *Volume) confirm(keys []tier.Key, versions []uint64, keep []bool) {
 	}
 }
 
-// MayHaveChanged reports whether anything could have been written since Open.
-func (v *Volume) MayHaveChanged() bool { return v.Live() || v.sourceDiffers() }
+// mayHaveChanged reports whether anything could have been written since Open.
+func (v *Volume) mayHaveChanged() bool { return v.Live() || v.sourceDiffers() }
 
 // Changed reports whether the source is known to have changed since Open.
 func (v *Volume) Changed() bool {

@@ -71,7 +71,7 @@ func (r *rechecker) check(ctx context.Context, c *Chunk, arrived time.Time) erro
 		case err != nil:
 			return err
 		case !usable(&now.Inode, now.damage) && now.damage != nil:
-			c.Data, c.Damage = make([]byte, len(c.Data)), now.damage
+			c.markDamaged(now.damage)
 			return nil
 		case attempt == 0 && v.Super.Digest(now.Raw, 0) == v.Super.Digest(c.Inode.Raw, 0):
 			// While a file is being written, an indirect block can be ahead of its inode.
@@ -82,7 +82,7 @@ func (r *rechecker) check(ctx context.Context, c *Chunk, arrived time.Time) erro
 			c.markGone()
 			return nil
 		case c.Inode.Succession(&now.Attr) == ufs.UnknownFile:
-			c.Data, c.Damage = make([]byte, len(c.Data)), ErrUnknownFile
+			c.markDamaged(ErrUnknownFile)
 			return nil
 		}
 		runs, damage, err := v.presentRuns(ctx, now, c, asked)
@@ -94,7 +94,7 @@ func (r *rechecker) check(ctx context.Context, c *Chunk, arrived time.Time) erro
 			return nil
 		}
 		if attempt == maxRereads {
-			c.Data, c.Damage = make([]byte, len(c.Data)), errKeepsMoving
+			c.markDamaged(errKeepsMoving)
 			return nil
 		}
 		if err := v.reread(ctx, c, runs); err != nil {
@@ -105,6 +105,9 @@ func (r *rechecker) check(ctx context.Context, c *Chunk, arrived time.Time) erro
 }
 
 func (c *Chunk) markGone() { c.Gone, c.Spans, c.Data, c.Damage = true, nil, nil, nil }
+
+// markDamaged puts zeros in place of bytes that may be another file's.
+func (c *Chunk) markDamaged(why error) { c.Data, c.Damage = make([]byte, len(c.Data)), why }
 
 // markCut notes where the file now ends, if that is within or before the chunk.
 // What came in earlier chunks stands, as it would for read(2).

@@ -52,7 +52,7 @@ func (v *Volume) CheckAtRest(ctx context.Context) error {
 	if err := v.CheckImage(); err != nil {
 		return err
 	}
-	if !v.MayHaveChanged() && (v.fresh.now.Image != 0 || v.target.Source.IsDevice()) {
+	if !v.mayHaveChanged() && (v.fresh.now.Image != 0 || v.target.Source.IsDevice()) {
 		return nil
 	}
 	if same, err := v.sameSuperblock(); err != nil {
