@@ -60,9 +60,10 @@ func (j *dumpJob) run(ctx context.Context) error {
 	now := cmp.Or(f.date, clock())
 	j.base = j.findBase(table, target.Name, now)
 	base := cmp.Or(j.base, &dumpdates.Entry{})
+	origin := base.Origin
 	var witness dumpdates.Run
 	if f.since.IsZero() { // with -T, the user vouches for the base
-		witness = table.Witness(target.Name)
+		origin.Made, witness = tape.MomentOf(base.Ran()), table.Witness(target.Name)
 	}
 	host, _ := os.Hostname() // only a label in the archive
 	kind := "dump"
@@ -72,7 +73,7 @@ func (j *dumpJob) run(ctx context.Context) error {
 	plan, err := dump.Prepare(ctx, target,
 		volume.Options{Cache: cache, Kind: kind, Refresh: f.cache.refresh, Log: j.log.volumeNote},
 		dump.Options{
-			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Now: now, Base: base.Date, BaseOrigin: base.Origin, Census: base.Census,
+			Level: f.level, HonourNoDump: f.honourNoDump, Date: f.date, Now: now, Base: base.Date, BaseOrigin: origin, Census: base.Census,
 			Witness: witness.Census, WitnessDate: witness.Date, KeptIfDamaged: f.updateAnyway,
 			Lazy: f.estimate, NoDates: f.noDates, NoAtime: f.noAtime, BlockKiB: f.blockKiB, Host: host, Log: j.log.print,
 		})

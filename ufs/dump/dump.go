@@ -32,7 +32,8 @@ type Options struct {
 	Now time.Time
 	// Base is the date of the dump to build on. If it is zero, everything is dumped.
 	Base time.Time
-	// BaseOrigin names that dump's archive, if it is known.
+	// BaseOrigin names that dump's archive, as far as it is known. It is zero if
+	// Base is a mere date, on which no dump need have been made.
 	BaseOrigin tape.Origin
 	// Census is the file that [Plan.WriteCensus] wrote for the base. Without it,
 	// the base is taken on its date.

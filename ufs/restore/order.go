@@ -81,9 +81,11 @@ func baseOf(a *archive, older []*archive) int {
 		if i := slices.IndexFunc(older, func(b *archive) bool { return b.ID == a.BaseID }); i >= 0 {
 			return i
 		}
-		// A later full dump of the same state will do, such as a second copy for another site.
+		// A later full dump of the same state will do, such as a second copy for another site,
+		// unless it has left out files that the base may hold.
 		return slices.IndexFunc(older, func(b *archive) bool {
-			return b.isFull() && !b.setAside && b.Date.Equal(a.Base) && b.hasLineage() && int32(uint32(b.Made/tape.Second)-a.BaseMade) >= 0
+			return b.isFull() && !b.setAside && b.Date.Equal(a.Base) && b.hasLineage() && b.Inherited.Skipped == 0 &&
+				int32(uint32(b.Made/tape.Second)-a.BaseMade) >= 0
 		})
 	}
 	for _, fits := range []func(*archive) bool{
@@ -106,7 +108,11 @@ func leavesNoGap(b, a *archive) bool {
 		return b.Date.After(a.Base)
 	case b.NewestChange > a.NewestChange: // the volume has been rolled back since b
 		return false
-	case b.Date.After(a.Base) || needed < date:
+	case b.Date.After(a.Base):
+		return true
+	case a.BaseMade != 0: // there is such a dump, and it may hold files that nodump kept out of b
+		return false
+	case needed < date:
 		return true
 	case needed >= date+tape.Second || b.isStock():
 		return false

@@ -50,6 +50,8 @@ func (d dumped) with(change func(*tape.Lineage)) dumped {
 	return d
 }
 
+func nothingLeftOut(l *tape.Lineage) { l.Inherited.Skipped = 0 }
+
 func ranked(day int) func(*tape.Lineage)  { return func(l *tape.Lineage) { l.Rank = noon(day) + 1 } }
 func follows(day int) func(*tape.Lineage) { return func(l *tape.Lineage) { l.Follows = noon(day) } }
 func baseMade(day int) func(*tape.Lineage) {
@@ -116,7 +118,10 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 			[]dumped{linked("a", 0, 5, 0, 5, "").with(ranked(900)), linked("b", 1, 6, 5, 6, "a").with(ranked(900)), stock("c", 1, 7, 5)}, "a c", "",
 		},
 		"a later copy of the base": {
-			[]dumped{linked("b", 0, 1, 0, 2, ""), linked("c", 1, 3, 1, 3, "a").with(baseMade(1))}, "b c", "",
+			[]dumped{linked("b", 0, 1, 0, 2, "").with(nothingLeftOut), linked("c", 1, 3, 1, 3, "a").with(baseMade(1))}, "b c", "",
+		},
+		"a later copy that nodump kept files out of": {
+			[]dumped{linked("b", 0, 1, 0, 2, ""), linked("c", 1, 3, 1, 3, "a").with(baseMade(1))}, "c", "gap in the chain",
 		},
 		"a clock that is ahead, and a volume whose clock is not": {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 0, 2, 0, 900, "")}, "b", "",

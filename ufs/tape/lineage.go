@@ -61,7 +61,8 @@ type Lineage struct {
 	// BaseID is the archive that this one builds on. It is zero in a full dump,
 	// and where nothing but the base's date was known.
 	BaseID ID
-	// BaseMade is when that archive was made, in seconds, modulo 2^32.
+	// BaseMade is when that archive was made, in seconds, modulo 2^32. It is zero
+	// after dump -T, whose date need not be that of any archive.
 	BaseMade uint32
 	// Follows is when the volume's previous dump was made. It is zero with --date,
 	// whose archives must not depend on that.
@@ -69,7 +70,7 @@ type Lineage struct {
 	// NewestChange is the latest ctime on the volume.
 	NewestChange Moment
 	// NewestUnchanged is the latest ctime of the inodes that an incremental leaves
-	// to its base. Any dump that saw that change will do for a base.
+	// to its base. After dump -T, any dump that saw that change will do for a base.
 	NewestUnchanged Moment
 	Inherited       Inherited
 }

@@ -1,0 +1,53 @@
+package stress
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"warmdump/ufs"
+	"warmdump/ufs/tape"
+	"warmdump/ufs/ufstest/dumptest"
+	"warmdump/ufs/ufstest/mkfs"
+)
+
+// An earlier dump of the same state is no substitute for the base, since nodump
+// may have kept files out of it that the base holds.
+func TestNoEarlierArchiveStandsInForAStockBase(t *testing.T) {
+	s := newSite(t)
+	fs, err := mkfs.Create(filepath.Join(s.dir, "volume.img"), mkfs.Options{Size: 8 * mib, Generations: true})
+	must(t, err)
+	defer fs.Close()
+	fs.MkdirAll("store").Chflags(ufs.FlagNoDump)
+	for i := range 2 * tape.InodeClasses { // enough to blind the sum of what is inherited
+		fs.WriteFile(fmt.Sprint("store/", i), nil)
+	}
+	fs.MkdirAll("work").Chflags(ufs.FlagNoDump)
+	fs.WriteFile("work/notes", []byte("only in the stock dump"))
+	fs.Sync()
+	earlier, stock, latest := filepath.Join(s.dir, "earlier"), filepath.Join(s.dir, "stock"), filepath.Join(s.dir, "latest")
+	s.run("dump", "-0", "-h0", "-U", "home", "-f", earlier, fs.Path)
+
+	date := fs.Now.Add(oneDay).Truncate(time.Second).UTC()
+	archive := s.run("dump", "-0", "-U", "home", "--date", date.Format(time.RFC3339), "-f", "-", fs.Path)
+	must(t, os.WriteFile(stock, dumptest.AsStock(archive), 0o600))
+	must(t, os.WriteFile(s.dumpdates, fmt.Appendf(nil, "home 0 %s\n", date.Format(time.ANSIC)), 0o600))
+
+	fs.Advance(2 * oneDay)
+	fs.At("work").Chflags(0)
+	fs.Sync()
+	s.run("dump", "-1", "-U", "home", "-f", latest, fs.Path)
+
+	whole := t.TempDir()
+	s.run("restore", "--to", whole, stock, latest)
+	if notes, err := os.ReadFile(filepath.Join(whole, "work", "notes")); string(notes) != "only in the stock dump" {
+		t.Errorf("the whole chain gives %q, %v", notes, err)
+	}
+	p := s.command("restore", "--to", t.TempDir(), earlier, latest)
+	if err := p.start().wait(); err == nil || !strings.Contains(p.stderr.String(), "gap in the chain") {
+		t.Errorf("without the base: %v\n%s", err, p.stderr.String())
+	}
+}
