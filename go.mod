@@ -1,4 +1,4 @@
-module warmdump
+module github.com/warmdump/warmdump
 
 go 1.26.0
 

@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/zeebo/xxh3"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 // DefaultBudget is the budget of a directory that was never given one.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 var (

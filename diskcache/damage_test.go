@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // harms each return a damaged copy of a file, given an older one; nil removes it.

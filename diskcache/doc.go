@@ -17,7 +17,7 @@
 // docs/cache-format.md describes the files.
 package diskcache
 
-import "warmdump/index"
+import "github.com/warmdump/warmdump/index"
 
 // What callers need of package index.
 type (

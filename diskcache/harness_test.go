@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 const (

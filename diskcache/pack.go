@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 // Space comes back only from the end of a cache file, since not every system can

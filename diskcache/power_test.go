@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // moment is a volume's files just before a step.

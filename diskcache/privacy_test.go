@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func (r *rig) wantMode(path string, want fs.FileMode) {

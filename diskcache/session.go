@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 // A commit begins in the background once a batch is this large or this old. If a

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestParseSize(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 // Verdict is what Verify found. Whatever was bad has been dropped.

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"warmdump/index"
+	"github.com/warmdump/warmdump/index"
 )
 
 // Volume is one run's handle on a volume's records. It is safe for concurrent

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // testFile is a File for one goroutine.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"warmdump/diskcache"
+	"github.com/warmdump/warmdump/diskcache"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"math"
 	"sync"
 
-	"warmdump/diskcache"
-	"warmdump/memcache"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/memcache"
 )
 
 // MinRAM is the least that [Options.RAM] is taken to be.

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"warmdump/tier/source"
+	"github.com/warmdump/warmdump/tier/source"
 )
 
 const (

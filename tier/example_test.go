@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"warmdump/tier"
-	"warmdump/tier/source"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/tier/source"
 )
 
 // An object whose bytes lie in two places is read twice, and fetched once. With

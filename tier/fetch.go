@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"warmdump/diskcache"
+	"github.com/warmdump/warmdump/diskcache"
 )
 
 // A batch goes through plan, fetch and settle in turn, and then spill.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"warmdump/diskcache"
+	"github.com/warmdump/warmdump/diskcache"
 )
 
 // MaxPiece is the most bytes that a piece may have.

@@ -1,6 +1,6 @@
 package tier
 
-import "warmdump/diskcache"
+import "github.com/warmdump/warmdump/diskcache"
 
 // spills reports whether the load belongs in the disk tier and is not there.
 func spills(l *load) bool {

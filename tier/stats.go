@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"warmdump/diskcache"
+	"github.com/warmdump/warmdump/diskcache"
 )
 
 // Stats says where bytes came from. Hits and misses count pieces; the source's

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"testing"
 
-	"warmdump/diskcache"
-	"warmdump/tier/source"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/tier/source"
 )
 
 func TestMain(m *testing.M) {

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"warmdump/diskcache"
-	"warmdump/tier/source"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/tier/source"
 )
 
 const (

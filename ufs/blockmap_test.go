@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 func TestCorpusTripleIndirect(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 var portable = ufs.DirFormat{Order: le, Block: 512}

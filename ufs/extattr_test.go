@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 func TestCorpusAttributes(t *testing.T) {

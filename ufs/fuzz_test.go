@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 // seedImages returns a volume of each layout, with a sparse file "f" and a symlink "l".

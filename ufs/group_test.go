@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 // checkBitmaps demands that the groups mark just the inodes that have a name.

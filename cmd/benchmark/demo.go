@@ -15,10 +15,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"warmdump/tier"
-	"warmdump/ufs/bench/pagecache"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // demoRun is one dump of the sample volume.

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/ufs/bench/pagecache"
 )
 
 const local = "local"

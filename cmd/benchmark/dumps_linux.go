@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"warmdump/cmd/benchmark/report"
-	"warmdump/ufs/bench"
-	"warmdump/ufs/bench/pagecache"
-	"warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/cmd/benchmark/report"
+	"github.com/warmdump/warmdump/ufs/bench"
+	"github.com/warmdump/warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 // largeCacheMiB is well below the data of a large volume.

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func main() {

@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"warmdump/cmd/benchmark/report"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/cmd/benchmark/report"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // A wave is a group of cases that are measured before the next group.

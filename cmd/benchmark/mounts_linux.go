@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/ufs/bench/pagecache"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"io"
 	"os"
 
-	"warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 // patch holds blocks of an image by their offsets. A volume's patch 1 to 7 each

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 func TestARecordedWeekReplaysAndRewinds(t *testing.T) {

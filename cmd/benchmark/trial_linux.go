@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"warmdump/cmd/benchmark/report"
+	"github.com/warmdump/warmdump/cmd/benchmark/report"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/testenv"
-	"warmdump/ufs/ufstest/workload"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
 // A volume's name is its kind, with this suffix at ten times the size.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 var sample = []file{{"bin/warmdump", []byte("program")}, {manDir + "warmdump.8", []byte("page")}}

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"warmdump/ufs/bench"
+	"github.com/warmdump/warmdump/ufs/bench"
 )
 
 const maxBenchRuns = 1000

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"warmdump/ufs/bench"
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/bench"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 const benchBarWidth = 20

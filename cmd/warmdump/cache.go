@@ -14,10 +14,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"warmdump/diskcache"
-	"warmdump/ufs/display"
-	"warmdump/ufs/mount"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/mount"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // cacheTool is what the cache subcommands share.

@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"warmdump/diskcache"
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // cachedVolume is one volume, as ls and show print it.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"warmdump/diskcache"
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 func (t *cacheTool) purgeCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"warmdump/diskcache"
-	"warmdump/ufs/display"
-	"warmdump/ufs/mount"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/mount"
 )
 
 func (t *cacheTool) showCommand() *cobra.Command {

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"warmdump/diskcache"
-	"warmdump/tier"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // verifyAgainstSource verifies the cache of the source, or else the named one,

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/diskcache"
+	"github.com/warmdump/warmdump/diskcache"
 )
 
 // No test depends on how full its host is. This holds for the test binary run as warmdump too.

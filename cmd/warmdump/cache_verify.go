@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"warmdump/diskcache"
-	"warmdump/ufs/display"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // verifiedVolume is one volume, as verify prints it.

@@ -9,8 +9,8 @@ import (
 	"github.com/pbnjay/memory"
 	"github.com/spf13/pflag"
 
-	"warmdump/diskcache"
-	"warmdump/tier"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/tier"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"warmdump/ufs/dump/dumpdates"
-	"warmdump/ufs/tape/media"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/ufs/dump/dumpdates"
+	"github.com/warmdump/warmdump/ufs/tape/media"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 const (

@@ -11,13 +11,13 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"warmdump/tier"
-	"warmdump/ufs/dump"
-	"warmdump/ufs/dump/dumpdates"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/tape/media"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/dump"
+	"github.com/warmdump/warmdump/ufs/dump/dumpdates"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape/media"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // dumpJob is one dump, from its flags to its report.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"warmdump/ufs/display"
-	"warmdump/ufs/dump/dumpdates"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/dump/dumpdates"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // readDumpdates names the lines that it cannot read.

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 const (

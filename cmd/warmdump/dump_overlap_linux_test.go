@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // overlapRig is a directory with an image: a volume, and as much free room after it.

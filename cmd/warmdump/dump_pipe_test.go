@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // upload stalls after its first bytes, until descriptor 3 ends. At the end of its

@@ -9,7 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"warmdump/ufs/dump"
+	"github.com/warmdump/warmdump/ufs/dump"
 )
 
 const (

@@ -4,9 +4,9 @@ import (
 	"context"
 	"runtime"
 
-	"warmdump/ufs/dump"
-	"warmdump/ufs/dump/dumpdates"
-	"warmdump/ufs/tape/media"
+	"github.com/warmdump/warmdump/ufs/dump"
+	"github.com/warmdump/warmdump/ufs/dump/dumpdates"
+	"github.com/warmdump/warmdump/ufs/tape/media"
 )
 
 // place ranks the planned archive after the volume's earlier ones.

@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"warmdump/tier"
+	"github.com/warmdump/warmdump/tier"
 )
 
 const dumpAbortedLine = "The ENTIRE dump is aborted."

@@ -1,9 +1,9 @@
 package main
 
 import (
-	"warmdump/diskcache"
-	"warmdump/tier"
-	"warmdump/ufs/tape/media"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/tape/media"
 )
 
 // watchedOutput has the cache give way as the archive grows, in case they share a

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 // onTerminal starts cmd with a terminal of its own for its messages, and

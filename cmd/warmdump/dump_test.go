@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func noError(t testing.TB, err error) {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // The exit codes are those of dump(8).

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // mountCommand is the command line of "warmdump mount".

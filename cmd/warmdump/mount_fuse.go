@@ -13,11 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"warmdump/tier"
-	"warmdump/tier/source"
-	"warmdump/ufs/display"
-	"warmdump/ufs/mount"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/tier/source"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/mount"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 type mountStats struct {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // whileMounted runs use while dir/mnt is mounted, and ends the mount with a signal.

@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/dumptest"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // recipe returns the shell blocks of a section of docs/recipes.md.

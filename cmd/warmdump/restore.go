@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"warmdump/ufs/display"
-	"warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/restore"
 )
 
 func newRestoreCommand() *cobra.Command {

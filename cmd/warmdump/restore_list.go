@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"warmdump/ufs"
-	"warmdump/ufs/display"
-	"warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/restore"
 )
 
 // fileTypes gives each type's letter in ls -l and its name in JSON.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"warmdump/ufs/display"
-	"warmdump/ufs/restore"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 func newVerifyCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func image(t *testing.T, size int) (path string, data []byte) {

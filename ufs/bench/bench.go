@@ -20,8 +20,8 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"warmdump/tier"
-	"warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/bench/pagecache"
 )
 
 // Mode is the state of the caches before a run.

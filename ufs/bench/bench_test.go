@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/diskcache"
-	"warmdump/tier"
-	"warmdump/ufs/bench/pagecache"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 const workerArgument = "be-a-worker"

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"warmdump/diskcache"
+	"github.com/warmdump/warmdump/diskcache"
 )
 
 // makeScratch makes a private directory beside the real cache, so on the same

@@ -12,12 +12,12 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"warmdump/tier"
-	"warmdump/ufs/bench/pagecache"
-	"warmdump/ufs/dump"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/ufs/dump"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // These are dump's defaults.

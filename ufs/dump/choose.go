@@ -3,9 +3,9 @@ package dump
 import (
 	"context"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 // choose is pass II: it takes out what nodump covers, and adds the directories

@@ -3,9 +3,9 @@ package dump
 import (
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // dumpDate dates a copy or snapshot when it was taken, not when it is dumped.

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/dumptest"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 func TestIncrementalsTakeWhatChangedAndTheWayToIt(t *testing.T) {

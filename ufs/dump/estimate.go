@@ -1,6 +1,6 @@
 package dump
 
-import "warmdump/ufs"
+import "github.com/warmdump/warmdump/ufs"
 
 // dataBytes is the space of a file less the indirect blocks that its inode
 // proves it to have. Those can outweigh the data of a sparse file.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"warmdump/ufs"
-	"warmdump/ufs/display"
-	"warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 // faults is what pass II finds that fsck would mend.

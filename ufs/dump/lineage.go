@@ -5,8 +5,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // lineage describes the planned archive. Its ID is a hash and no random number,

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"warmdump/ufs"
-	"warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 // On a mounted volume, an inode number can pass to a new file between the scan,

@@ -10,13 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/tier"
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/dumptest"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 const secret = "SECRET.."

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // exclude returns the inodes that nodump covers. As in the stock dump, a file

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 // withNoDump has the nodump directory tmp, saved at level 0, with tmp/junk and tmp/sub/deep.

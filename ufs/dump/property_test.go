@@ -12,11 +12,11 @@ import (
 
 	"pgregory.net/rapid"
 
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/dumptest"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
-	"warmdump/ufs/ufstest/workload"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
 // TestOneArchiveInEveryConfiguration demands of each dump the bytes of no cache,

@@ -8,9 +8,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 // selection is pass I: which inodes have changed since the base.

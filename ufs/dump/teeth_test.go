@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 const (
@@ -106,7 +106,7 @@ func TestTeeth(t *testing.T) {
 			must(t, os.WriteFile(patched, []byte(text), 0o600))
 
 			pkg, test, _ := strings.Cut(s.test, " ")
-			args := []string{"test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-v", "-run", test, "warmdump/ufs/" + pkg}
+			args := []string{"test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-v", "-run", test, "github.com/warmdump/warmdump/ufs/" + pkg}
 			failed := "--- FAIL"
 			if s.test == property {
 				args, failed = append(args, "-rapid.shrinktime=1ms"), "[rapid] failed after"

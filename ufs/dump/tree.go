@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"warmdump/ufs"
-	"warmdump/ufs/display"
-	"warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 // tree knows each directory's parent.

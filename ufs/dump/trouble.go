@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"warmdump/tier"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // maxNamed bounds each kind of trouble that is told file by file.

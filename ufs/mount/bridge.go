@@ -13,8 +13,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"warmdump/tier"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 const (

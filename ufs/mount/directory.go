@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 type entry struct {

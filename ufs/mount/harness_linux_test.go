@@ -17,10 +17,10 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/tier"
-	"warmdump/tier/source"
-	"warmdump/ufs/ufstest/testenv"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/tier/source"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // A Go process that uses its own mount can deadlock, so a child serves each one.

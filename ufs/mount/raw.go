@@ -13,9 +13,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"warmdump/tier"
-	"warmdump/tier/source"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/tier/source"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 const (

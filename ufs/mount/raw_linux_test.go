@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"testing"
 
-	"warmdump/tier"
-	"warmdump/tier/source"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/tier/source"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // writeImage returns once the file is old enough to have an identity.

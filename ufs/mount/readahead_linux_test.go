@@ -7,10 +7,10 @@ import (
 	"slices"
 	"testing"
 
-	"warmdump/tier"
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 const forestDirs = 6 + 6*6

@@ -6,8 +6,8 @@ import (
 	"context"
 	"sync"
 
-	"warmdump/ufs"
-	"warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 const (

@@ -5,7 +5,7 @@ package mount
 import (
 	"sync"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // reordering is how far the kernel's own read-ahead may stray from the order of the file.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"warmdump/tier"
+	"github.com/warmdump/warmdump/tier"
 )
 
 // Options configures a mount.

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"syscall"
 
-	"warmdump/ufs"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // Tree shows the files of the target's volume in o.Dir, until that is unmounted

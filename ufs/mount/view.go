@@ -6,7 +6,7 @@ import (
 	"context"
 	"iter"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // view is what a mount shows. It is safe for concurrent use, and its errors are

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"warmdump/ufs"
-	"warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // noteLosses takes in what archive i, which has been read to its end, lists as lost.

@@ -5,7 +5,7 @@ package restore
 import (
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 func setAttribute(fd int, a tape.Attribute) error { return unix.Fsetxattr(fd, a.Name, a.Value, 0) }

@@ -3,7 +3,7 @@ package restore
 import (
 	"errors"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 func setAttribute(int, tape.Attribute) error { return errors.ErrUnsupported }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // Options name a chain.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/restore"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // week returns a full dump, a level 1, a level 2 on top of it, and a later level 1.

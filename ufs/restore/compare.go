@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"warmdump/ufs"
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // comparison walks the final state of a chain and a volume side by side.

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/tier"
-	"warmdump/ufs/dump"
-	"warmdump/ufs/restore"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/dump"
+	"github.com/warmdump/warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // withImage opens an image, and a cache with no disk tier.

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // maxTarget is the longest symlink of any host.

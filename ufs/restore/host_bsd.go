@@ -5,7 +5,7 @@ package restore
 import (
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 func makeNode(dir int, name string, f *tape.File) error {

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs"
-	"warmdump/ufs/restore"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // hostHas skips a test on a file system that lacks an attribute, which no setup could mend.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/restore"
-	"warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 // yard makes a target with a neighbour, and checks at the end that the neighbour is untouched.

@@ -3,8 +3,8 @@ package restore
 import (
 	"context"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // Item is one path of a chain's final state.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // noDescriptor stands for a symlink or a node, which is never opened.

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs"
-	"warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/restore"
 )
 
 func TestTimesHaveNanoseconds(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // This file decides which archive is the newest, and what each builds on. An

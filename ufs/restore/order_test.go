@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/restore"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 )
 
 func noon(day int) tape.Moment { return tape.Moment(day*86400+43200) * tape.Second }

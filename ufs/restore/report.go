@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // ErrProblems means that a command did all it could, and has logged what it could not.

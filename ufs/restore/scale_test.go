@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/restore"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestDeepTreeInFewDescriptors(t *testing.T) {

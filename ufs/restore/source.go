@@ -5,9 +5,9 @@ import (
 	"context"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 // Source is a volume to compare a chain with. It should have no disk tier.

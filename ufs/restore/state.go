@@ -6,8 +6,8 @@ import (
 	"iter"
 	"slices"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // maxFaultLines is how many faults of one archive are logged.

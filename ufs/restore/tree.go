@@ -10,8 +10,8 @@ import (
 	"sort"
 	"strings"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // maxDepth bounds recursion, and the length of a path.

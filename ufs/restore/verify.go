@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"warmdump/ufs"
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // Verify reads every archive to its end, and checks that they form a chain in

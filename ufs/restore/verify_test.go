@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func smallArchive(t *testing.T) []byte {

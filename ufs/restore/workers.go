@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"sync"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // ID names one archive. Zero stands for none.

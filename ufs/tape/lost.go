@@ -3,7 +3,7 @@ package tape
 import (
 	"encoding/binary"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // An end record describes no file, so its slot bytes are free to list lost

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // maxMapRecords covers every 32-bit inode number.

@@ -18,8 +18,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // stockDump lays out records as the BSD dumps do: no seal, and stale bytes where nothing counts.

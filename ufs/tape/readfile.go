@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"iter"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // maxAttributeArea is far above the two blocks that UFS allows.

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // The Linux port of dump writes ext2/3/4 volumes in the old format, with these differences.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func readsWithoutFault(t *testing.T, contents [][]byte) bool {

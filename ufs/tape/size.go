@@ -1,6 +1,6 @@
 package tape
 
-import "warmdump/ufs"
+import "github.com/warmdump/warmdump/ufs"
 
 // maxFileSize is beyond any UFS file, and keeps offsets from overflowing.
 const maxFileSize = 1 << 62

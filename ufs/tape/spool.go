@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // flushSize keeps the buffer within a core's L2 cache between being filled,

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // MaxBlockKiB is the largest block that dump(8) writes.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 var writerInfo = Info{Date: time.Unix(1700000000, 0), Label: "none", Host: "backup", Order: binary.LittleEndian}

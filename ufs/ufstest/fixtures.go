@@ -13,7 +13,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // CorpusVolumes names the corpus images that are bare volumes and have a listing.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // Image reads a sound volume in the plainest way, with no cache and no plan. Any damage ends the test.

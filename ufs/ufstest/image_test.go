@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestCorpusMatchesItsListings(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // Row describes one path, as the listings do.

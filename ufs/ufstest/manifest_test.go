@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 func TestDiff(t *testing.T) {

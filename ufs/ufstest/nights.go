@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // LastNight is the number of each series' last night; the first is 0.

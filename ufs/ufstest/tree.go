@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // ReadTree describes the tree at dir.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"warmdump/tier"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // Audit reads every piece of the volume from the source and shows it to check,

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 var errDirectoryHole = errors.New("the directory has a hole")

@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // Directories lie all over the disk, so reading them takes a sweep that passes

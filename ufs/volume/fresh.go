@@ -9,8 +9,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"warmdump/tier"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // This file decides what the cache is believed about. docs/freshness.md explains

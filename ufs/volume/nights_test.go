@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/dumptest"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
-	"warmdump/ufs/ufstest/workload"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
 // smallFiles returns the bytes of each file below 1 MiB, by its inode's digest.

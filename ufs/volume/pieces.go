@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"warmdump/tier"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // A file is cached in pieces, whose Part says which:

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"warmdump/tier"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // The calls in this file are safe for concurrent use, and give ErrChanged once

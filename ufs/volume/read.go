@@ -7,8 +7,8 @@ import (
 	"iter"
 	"math"
 
-	"warmdump/tier"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // lookaheadCost is the memory of a file that waits for its block maps.

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"warmdump/tier"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // On a mounted volume, a file's blocks are read some time after its inode. If the

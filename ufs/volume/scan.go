@@ -7,8 +7,8 @@ import (
 	"iter"
 	"slices"
 
-	"warmdump/tier"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 const (

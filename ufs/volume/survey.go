@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // witnessCount is how many inodes of each kind are remembered between runs.

@@ -1,6 +1,6 @@
 package volume
 
-import "warmdump/ufs"
+import "github.com/warmdump/warmdump/ufs"
 
 // tally holds directories against the inodes' link counts and types. It keeps
 // one weighted sum, not a count for each inode.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"iter"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // ErrNotAtRest means that an image, a snapshot or an unmounted device was written

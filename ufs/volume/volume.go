@@ -13,10 +13,10 @@ import (
 	"io/fs"
 	"sync/atomic"
 
-	"warmdump/tier"
-	"warmdump/ufs"
-	"warmdump/ufs/display"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 // ErrChanged is what random access gives once the source has changed. Open the

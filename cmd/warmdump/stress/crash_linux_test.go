@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/ufstest/testenv"
-	"warmdump/ufs/ufstest/workload"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
 // killer kills a command after a random number of its changes to some

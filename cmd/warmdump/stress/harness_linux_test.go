@@ -20,9 +20,9 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
-	"warmdump/diskcache"
-	"warmdump/tier"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 const mib = 1 << 20

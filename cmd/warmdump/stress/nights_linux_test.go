@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
-	"warmdump/ufs/ufstest/workload"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
 func mean(values []float64) (sum float64) {

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestExposedDirectoryIsNotUsed(t *testing.T) {

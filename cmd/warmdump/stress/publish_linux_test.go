@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/ufstest/dumptest"
-	"warmdump/ufs/ufstest/testenv"
-	"warmdump/ufs/ufstest/workload"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
 func TestTheCacheGivesWayToTheArchive(t *testing.T) {

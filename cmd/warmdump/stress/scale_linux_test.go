@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/diskcache"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // peakMemory is the resident set's high-water mark. That of getrusage(2) would

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/ufstest/dumptest"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 // An earlier dump of the same state is no substitute for the base, since nodump

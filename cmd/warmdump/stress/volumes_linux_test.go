@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/workload"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 8)) }

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // made is a dump of "a" that ran at a time, of a volume that last changed on day 1.

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // Entry is one recorded dump.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // A dump keeps hidden files beside its archive, named .NAME.warmdump-KIND-RANDOM@HOST.

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // No system call renames several files at once. So each file that is replaced first

@@ -1,6 +1,6 @@
 package media
 
-import "warmdump/ufs/tape"
+import "github.com/warmdump/warmdump/ufs/tape"
 
 // TapeKiB returns what a tape holds by dump(8)'s model of blocks and the gaps
 // between them. A zero density or length takes the model's default.

@@ -16,8 +16,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"warmdump/ufs/display"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // minVolume holds a volume header and one more record.

@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"testing"
 
-	"warmdump/ufs/tape"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestRestoreReadsAnyBlockAndVolumeSize(t *testing.T) {

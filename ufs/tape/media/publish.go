@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/display"
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // Finish syncs and closes the last volume.

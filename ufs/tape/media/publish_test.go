@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // volumeOf is the contents of a volume of a night's archive.

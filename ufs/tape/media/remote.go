@@ -16,7 +16,7 @@ import (
 	"sync"
 	"syscall"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 const (

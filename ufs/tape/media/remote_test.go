@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs/tape"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // standIn takes the place of ssh. It notes the host, then runs script here.

@@ -1,6 +1,6 @@
 package media
 
-import "warmdump/ufs/tape"
+import "github.com/warmdump/warmdump/ufs/tape"
 
 // spareBytes returns how much of the end of a volume a reader may leave unread,
 // given the last write to it. restore stops at the first end record, and those

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // stagedFile is a volume under a hidden name. It stays open and locked until it is

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"warmdump/ufs/display"
-	"warmdump/ufs/volume/backing"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/volume/backing"
 )
 
 type kind int

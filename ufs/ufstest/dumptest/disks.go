@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // Noise returns bytes that do not compress, and differ for each seed.

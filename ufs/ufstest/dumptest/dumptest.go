@@ -18,12 +18,12 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"warmdump/diskcache"
-	"warmdump/tier"
-	"warmdump/ufs/dump"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/volume"
-	"warmdump/ufs/volume/locate"
+	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs/dump"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
 func init() {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"warmdump/ufs"
-	"warmdump/ufs/restore"
-	"warmdump/ufs/tape"
-	"warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/restore"
+	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 // Chain returns the recorded archives that a restore needs, oldest first.

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // Slowdisk is the path of the program that serves images with bad sectors.
@@ -22,7 +22,7 @@ func BuildSlowdisk(t testing.TB) Slowdisk {
 	t.Helper()
 	testenv.FUSE(t)
 	path := filepath.Join(t.TempDir(), "slowdisk")
-	if out, err := exec.Command(testenv.Tool(t, "go"), "build", "-buildvcs=false", "-o", path, "warmdump/cmd/slowdisk").CombinedOutput(); err != nil {
+	if out, err := exec.Command(testenv.Tool(t, "go"), "build", "-buildvcs=false", "-o", path, "github.com/warmdump/warmdump/cmd/slowdisk").CombinedOutput(); err != nil {
 		t.Fatalf("building slowdisk: %v\n%s", err, out)
 	}
 	return Slowdisk(path)

@@ -3,7 +3,7 @@ package mkfs
 import (
 	"math/bits"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // The fields of a group's header.

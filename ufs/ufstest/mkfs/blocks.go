@@ -1,6 +1,6 @@
 package mkfs
 
-import "warmdump/ufs"
+import "github.com/warmdump/warmdump/ufs"
 
 const directBlocks = 12
 

@@ -3,8 +3,8 @@ package mkfs
 import (
 	"testing"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 // checkConsistency does fsck's sums: links, block counts, and the groups' maps against what the files hold.

@@ -3,7 +3,7 @@ package mkfs
 import (
 	"slices"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // After maxIndexed more entries, all indexes but a huge directory's are dropped.

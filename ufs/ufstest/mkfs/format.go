@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // Options describe a new volume. Every field has a default.

@@ -27,7 +27,7 @@ import (
 	"testing"
 	"time"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // FS is an open image. Its exported fields, Path and Super aside, may be set at any time.

@@ -1,6 +1,6 @@
 package mkfs
 
-import "warmdump/ufs"
+import "github.com/warmdump/warmdump/ufs"
 
 // inode is an inode being changed. Its block pointers are changed in place, through their slots.
 type inode struct {

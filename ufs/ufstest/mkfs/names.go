@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // Lookup returns what is at path, if anything. It follows no symlinks, and a whiteout is nothing.

@@ -3,7 +3,7 @@ package mkfs
 import (
 	"time"
 
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // Node is a file or directory of an FS. The methods that change it set its ctime, unless they say

@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 // AgedVolume is a volume of home directories that has been in use for years, and goes on being used.

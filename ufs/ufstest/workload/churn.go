@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 // Churn moves the clock on by a day, makes some dozens of the changes that trip caches and incremental

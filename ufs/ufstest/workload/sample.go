@@ -6,8 +6,8 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 //go:generate go run ./mksample ../../../testdata/sample.img.zst

@@ -9,7 +9,7 @@ import (
 	"math"
 	"time"
 
-	"warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 const mib = 1 << 20

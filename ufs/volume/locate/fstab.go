@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // FstabEntry is a line of fstab(5).

@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"time"
 
-	"warmdump/tier/source"
-	"warmdump/ufs"
-	"warmdump/ufs/display"
-	"warmdump/ufs/volume/partition"
+	"github.com/warmdump/warmdump/tier/source"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/volume/partition"
 )
 
 // Request says which volume to open.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
-	"warmdump/tier/source"
-	"warmdump/ufs"
+	"github.com/warmdump/warmdump/tier/source"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // mount is a line of the mount table.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"warmdump/ufs/volume/backing"
+	"github.com/warmdump/warmdump/ufs/volume/backing"
 )
 
 func systemMounts() ([]mount, error) {

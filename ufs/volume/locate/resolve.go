@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"strings"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // resolve returns the absolute path of the device or image that the operand

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // snapshotName holds the process id, to tell leftovers, and a random part.

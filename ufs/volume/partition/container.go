@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // containers are the formats that hold a disk without being one. Each command

@@ -14,8 +14,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"warmdump/ufs"
-	"warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/display"
 )
 
 // WholeDisk is the ID of a volume that no table names.

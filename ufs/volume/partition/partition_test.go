@@ -15,10 +15,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"warmdump/ufs"
-	"warmdump/ufs/ufstest"
-	"warmdump/ufs/ufstest/mkfs"
-	"warmdump/ufs/ufstest/testenv"
+	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 const mib = 1 << 20
