@@ -3,15 +3,11 @@
 package mount
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"iter"
 	"sync/atomic"
 	"syscall"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/tier/source"
@@ -46,42 +42,20 @@ func Raw(ctx context.Context, src *source.File, name, version string, o Options)
 	if err := r.describe(); err != nil {
 		return err
 	}
-	var settled bool
-	r.identity, settled = src.Identity()
-	r.version = r.identity
-	if version != "" {
-		r.version = xxh3.HashStringSeed(version, uint64(src.Size()))
-	}
-	persistent := settled || version != ""
-	if !persistent && o.Cache.Dir() != "" {
-		o.Log("using RAM only, since nothing would tell a later run that the source has changed; --source-version names its contents")
-	}
-
-	r.volume = o.Cache.Volume(RawPrefix+name, src, tier.VolumeOptions{Kind: "mount --raw", RAMOnly: !persistent})
-	defer r.volume.Close()
-	r.volume.SetGuard(func() bool { return !r.changed() })
+	r.cached = openRawCache(src, name, version, o)
+	defer r.cached.Close()
 	// A block counts as fetched for about as long as one of the tiers holds it.
 	r.clusters.regions.limit = o.Cache.RAM() / 2
-	if disk := r.volume.Disk(); disk != nil {
+	if r.cached.onDisk {
 		r.clusters.regions.limit *= 8
-		state := binary.LittleEndian.AppendUint64(nil, r.version)
-		if old := disk.State(); o.Refresh || !bytes.Equal(old, state) {
-			if old != nil && !o.Refresh {
-				o.Log("starting cold: the source is not the version that was cached")
-			}
-			disk.Reset()
-			disk.SetState(state)
-		}
 	}
 	return serve(ctx, r, name, o)
 }
 
 // raw is the view of a source's bytes.
 type raw struct {
-	source   *source.File
-	identity uint64 // 0 for a device
-	version  uint64
-	volume   *tier.Volume
+	source *source.File
+	cached *rawCache
 
 	root, disk ufs.Inode
 	names      *directory
@@ -112,7 +86,7 @@ func (r *raw) piece(number int64) tier.Piece {
 	offset := number * block
 	return tier.Piece{
 		Key:     tier.Key{Object: uint64(number / regionBlocks), Part: uint64(number % regionBlocks)},
-		Version: r.version, Class: tier.Large,
+		Version: r.cached.version, Class: tier.Large,
 		Extents: []tier.Extent{{Offset: offset, Length: min(block, r.disk.Size-offset)}},
 	}
 }
@@ -120,7 +94,7 @@ func (r *raw) piece(number int64) tier.Piece {
 func (r *raw) read(ctx context.Context, _ *ufs.Inode, _ ufs.Ino, p []byte, offset int64) error {
 	r.prefetch(offset, int64(len(p)))
 	for len(p) > 0 {
-		data, err := r.volume.Get(ctx, r.piece(offset/block))
+		data, err := r.cached.Get(ctx, r.piece(offset/block))
 		n := min(int64(len(p)), block-offset%block)
 		if err != nil && !spares(err, offset, n) {
 			return err
@@ -165,7 +139,7 @@ func (r *raw) prefetch(offset, length int64) {
 		}
 	}
 	if len(pieces) > 0 {
-		warm := r.volume.OnDisk(r.piece(offset / block))
+		warm := r.cached.OnDisk(r.piece(offset / block))
 		if r.warm.Store(warm); warm {
 			pieces = pieces[:0]
 		}
@@ -176,7 +150,7 @@ func (r *raw) prefetch(offset, length int64) {
 		}
 	}
 	if len(pieces) > 0 {
-		r.volume.Prefetch(pieces)
+		r.cached.Prefetch(pieces)
 	}
 }
 
@@ -195,6 +169,6 @@ func (r *raw) runs(_ context.Context, in *ufs.Inode, _ int64) iter.Seq2[ufs.Run,
 }
 
 func (r *raw) usage() usage              { return usage{bytes: r.disk.Size, inodes: 2} }
-func (r *raw) changed() bool             { return r.identity != 0 && !r.source.Is(r.identity) }
+func (r *raw) changed() bool             { return r.cached.sourceChanged() }
 func (r *raw) listed(ufs.Ino)            {}
 func (r *raw) readAhead(context.Context) {}

@@ -31,7 +31,7 @@ func Tree(ctx context.Context, target *locate.Target, o Options) error {
 
 // tree is the view of a volume's files.
 type tree struct {
-	volume    *volume.Volume
+	volume    *volume.Reader
 	used      usage
 	sequences sequences
 	maxWindow int64
@@ -47,7 +47,7 @@ type tree struct {
 func openTree(ctx context.Context, target *locate.Target, o Options) (t *tree, err error) {
 	ram := o.Cache.RAM()
 	t = &tree{maxWindow: ram / 8, everListed: ufs.NewBitmap(target.Super.Inodes())}
-	t.volume, err = volume.Open(ctx, target, volume.Options{
+	t.volume, err = volume.OpenReader(ctx, target, volume.Options{
 		Cache: o.Cache, Kind: "mount", Refresh: o.Refresh, Full: true, Keep: true, Log: o.Log,
 		Visit: func(in *ufs.Inode) bool {
 			t.used.bytes += in.Allocated

@@ -11,7 +11,20 @@ import (
 
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
+
+// Reader reads a volume's files at random.
+type Reader struct{ *Volume }
+
+// OpenReader scans the volume. The caller still owns t.
+func OpenReader(ctx context.Context, t *locate.Target, o Options) (*Reader, error) {
+	v, err := Open(ctx, t, o)
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{v}, nil
+}
 
 // The calls in this file are safe for concurrent use, and give ErrChanged once
 // the source has changed.
