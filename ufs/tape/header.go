@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"math/bits"
 	"time"
 
 	"github.com/warmdump/warmdump/ufs"
@@ -12,24 +13,23 @@ import (
 const (
 	// RecordSize is the size of every header and data record.
 	RecordSize = 1024
-	// MaxSlots is how many records, present or not, one file header describes.
+	// MaxSlots is how many slots a file header describes. A slot is a KiB of the file: a record or a hole.
 	MaxSlots = 512
 
-	magicUFS1 = 60012
-	magicUFS2 = 0x19540119
-	wordSum   = 84446
+	magicUFS1     = 60012
+	magicUFS2     = 0x19540119
+	headerWordSum = 84446
 
 	// FlagNewHeader says that a volume header's Count is meaningful.
 	FlagNewHeader = 0x1
-	// FlagNewInodes says that directory entries have a type byte and that
-	// owners have 32 bits.
+	// FlagNewInodes says that directory entries have a type byte and that owners have 32 bits.
 	FlagNewInodes = 0x2
 )
 
 // Kind is the type of a header.
 type Kind uint32
 
-// The kinds of header, with their names in dumprestore.h.
+// These are the kinds of header. Beside each stands its name in dumprestore.h.
 const (
 	KindVolume    Kind = 1 // TS_TAPE
 	KindInode     Kind = 2 // TS_INODE
@@ -39,7 +39,7 @@ const (
 	KindInUseMap  Kind = 6 // TS_CLRI
 )
 
-// Byte offsets in a header. The old fields are the narrower ones.
+// These are the byte offsets of the fields in a header. An "old" field is the narrower original of a later one.
 const (
 	atKind        = 0
 	atOldDate     = 4
@@ -84,7 +84,7 @@ const (
 	atSum         = 1016
 )
 
-// Byte offsets of the Lineage, which is there only if the signature is.
+// These are the byte offsets of the Lineage. Only a header with the signature has one.
 const (
 	atID              = 928
 	atBaseID          = 936
@@ -98,7 +98,7 @@ const (
 	atBaseMade        = 996
 )
 
-// What Decode says of a record that is not a sound header.
+// Decode returns these errors for a record that is not a valid header.
 var (
 	ErrNotHeader      = errors.New("not a dump header")
 	ErrHeaderChecksum = errors.New("bad header checksum")
@@ -106,13 +106,13 @@ var (
 
 // Info is what every header says about the dump as a whole.
 type Info struct {
-	Date, Base                      time.Time // the zero time stands for the epoch
+	Date, Base                      time.Time // The zero time stands for the epoch.
 	Level                           int
 	Label, FileSystem, Device, Host string
-	Order                           binary.ByteOrder // of directories and attribute areas too
-	UFS1                            bool             // magic 60012: only the 32-bit fields count
-	// ListsLosses says that all that dump lost is in a File's Loss or in a Reader's
-	// Lost. Any other name without a file was left out on purpose.
+	Order                           binary.ByteOrder // It also applies to directories and attribute areas.
+	UFS1                            bool             // The magic is 60012, so only the 32-bit fields are valid.
+	// ListsLosses says that every inode that dump failed to read is reported in File.Loss or Reader.Lost. If any other
+	// directory entry has no file in the archive, the file was left out on purpose.
 	ListsLosses bool
 	// KeptIfDamaged says that the dump was to be recorded even if it lost data.
 	KeptIfDamaged bool
@@ -124,17 +124,16 @@ type Header struct {
 	Info
 	Kind        Kind
 	Flags       uint32
-	Volume      int      // from 1
-	Record      int64    // this header's number, from 0, across volumes
-	FirstRecord int64    // the number of this volume's header
-	Attr        ufs.Attr // headers do not hold Links, Ctime or Gen
-	// Count is the number of slots of a file header, of records of a map, and
-	// of data records between a later volume's header and the next header.
+	Volume      int      // Volumes are numbered from 1.
+	Record      int64    // Records are numbered from 0, across volumes.
+	FirstRecord int64    // This is the record number of the volume's header.
+	Attr        ufs.Attr // Headers do not hold Links, Ctime or Gen.
+	// Count is the number of slots in a file header, and the number of records in a map. In the header of a later
+	// volume, it is the number of data records before the next header.
 	Count   int
-	Present [MaxSlots]byte // non-zero where a slot has a record
+	Present [MaxSlots]byte // A slot's byte is non-zero if the slot has a record.
 	Marks   Marks
-	// Sum is, in a sealed end record, the Seal of all records before it. With
-	// MarkCut it is the file's length.
+	// Sum is the Seal of all earlier records in a sealed end record, and the file's length in a header with MarkCut.
 	Sum uint64
 }
 
@@ -150,9 +149,8 @@ func (h *Header) DataRecords() int {
 	return 0
 }
 
-// Decode fills h from a record of either magic and byte order. It checks the
-// magic and the checksum, but no field's range. It allocates only for strings
-// that differ from those in h.
+// Decode fills h from a record with either magic number, in either byte order. It checks the magic number and the
+// checksum, but not the range of any field. It allocates only for strings that differ from those in h.
 func (h *Header) Decode(record []byte) error {
 	r := fields{b: (*[RecordSize]byte)(record)}
 	h.Order = binary.LittleEndian
@@ -162,7 +160,7 @@ func (h *Header) Decode(record []byte) error {
 	if !isMagic(r.u32(atMagic)) {
 		return ErrNotHeader
 	}
-	if r.sum(0, RecordSize) != wordSum {
+	if r.sum(0, RecordSize) != headerWordSum {
 		return ErrHeaderChecksum
 	}
 	h.UFS1 = r.u32(atMagic) == magicUFS1
@@ -239,7 +237,7 @@ func (h *Header) Encode(record []byte) {
 		r.put64(atSum, h.Sum)
 		r.putLineage(&h.Lineage)
 	}
-	r.put32(atChecksum, wordSum-r.sum(0, RecordSize))
+	r.put32(atChecksum, headerWordSum-r.sum(0, RecordSize))
 }
 
 func (r fields) putAttr(a *ufs.Attr) {
@@ -279,4 +277,49 @@ func fromSeconds(seconds int64) time.Time {
 		return time.Time{}
 	}
 	return time.Unix(seconds, 0)
+}
+
+var le = binary.LittleEndian
+
+// fields reads and writes the numbers in a header record. It is used instead of binary.ByteOrder because its methods can
+// be inlined.
+type fields struct {
+	b   *[RecordSize]byte
+	big bool
+}
+
+// reorder converts a number of the given width in bits between little-endian and the header's byte order.
+func (r fields) reorder(v uint64, width int) uint64 {
+	if r.big {
+		return bits.ReverseBytes64(v) >> (64 - width)
+	}
+	return v
+}
+
+func (r fields) u16(at int) uint16 { return uint16(r.reorder(uint64(le.Uint16(r.b[at:])), 16)) }
+func (r fields) u32(at int) uint32 { return uint32(r.reorder(uint64(le.Uint32(r.b[at:])), 32)) }
+func (r fields) u64(at int) uint64 { return r.reorder(le.Uint64(r.b[at:]), 64) }
+
+func (r fields) put16(at int, v uint16) { le.PutUint16(r.b[at:], uint16(r.reorder(uint64(v), 16))) }
+func (r fields) put32(at int, v uint32) { le.PutUint32(r.b[at:], uint32(r.reorder(uint64(v), 32))) }
+func (r fields) put64(at int, v uint64) { le.PutUint64(r.b[at:], r.reorder(v, 64)) }
+
+// putWide sets a 64-bit field and its older 32-bit copy.
+func (r fields) putWide(at, atOld int, v int64) {
+	r.put64(at, uint64(v))
+	r.put32(atOld, uint32(v))
+}
+
+// sum adds the 32-bit words that start in [from, to).
+func (r fields) sum(from, to int) (total uint32) {
+	if !r.big {
+		for ; to-from >= 16; from += 16 {
+			b := (*[16]byte)(r.b[from:])
+			total += le.Uint32(b[:]) + le.Uint32(b[4:]) + le.Uint32(b[8:]) + le.Uint32(b[12:])
+		}
+	}
+	for ; from < to; from += 4 {
+		total += r.u32(from)
+	}
+	return total
 }

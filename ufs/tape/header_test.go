@@ -37,9 +37,7 @@ func TestHeaderRoundTripAndEveryFlip(t *testing.T) {
 			want, record := fullHeader(order, ufs1), make([]byte, RecordSize)
 			want.Encode(record)
 			var got Header
-			if err := got.Decode(record); err != nil {
-				t.Fatal(err)
-			}
+			must(t, got.Decode(record))
 			if diff := cmp.Diff(want, got); diff != "" || got.DataRecords() != 2 {
 				t.Errorf("%v, UFS1 %v: %d data records; %s", order, ufs1, got.DataRecords(), diff)
 			}

@@ -5,21 +5,20 @@ import (
 	"io"
 )
 
-// ErrVolumeFull is a Medium's way to ask for the next volume.
+// ErrVolumeFull is returned by a Medium when the current volume can take no more data.
 var ErrVolumeFull = errors.New("the volume is full")
 
-// Medium is where a Writer puts its volumes. The first is open from the start.
+// Medium stores the volumes that a Writer produces. Its first volume is already open when the Writer starts.
 type Medium interface {
-	// Write is given one or more whole blocks. With ErrVolumeFull, the count
-	// is less than len(blocks): the whole records within it stay on this
-	// volume, and the rest come again after NextVolume. After any other error,
-	// blocks is never changed, so an abandoned write may go on reading it.
+	// Write writes one or more whole blocks. If it returns ErrVolumeFull, the count must be less than len(blocks). The
+	// whole records within the count stay on this volume, and the rest are written again after NextVolume. After any
+	// other error the Writer never changes blocks, so an abandoned write may go on reading them.
 	Write(blocks []byte) (int, error)
 	// NextVolume finishes this volume and starts another.
 	NextVolume() error
 }
 
-// Stream makes w a Medium of one endless volume.
+// Stream returns a Medium that writes a single volume of unlimited size to w.
 func Stream(w io.Writer) Medium { return stream{w} }
 
 type stream struct{ io.Writer }

@@ -5,8 +5,8 @@ import (
 	"regexp"
 )
 
-// DamagedName returns the nth name, from 1, for a damaged archive whose own name
-// is taken: NAME.damaged, NAME.damaged-2, and so on.
+// DamagedName returns the nth name to try, counting from 1, for a damaged archive whose own name is taken: NAME.damaged,
+// NAME.damaged-2, and so on.
 func DamagedName(name string, nth int) string {
 	if nth == 1 {
 		return name + ".damaged"

@@ -1,4 +1,4 @@
-package tape_test
+package tape
 
 import (
 	"bytes"
@@ -19,24 +19,23 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/warmdump/warmdump/ufs"
-	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// stockDump lays out records as the BSD dumps do: no seal, and stale bytes where nothing counts.
+// stockDump lays out records as the BSD dumps do. It writes no seal, and leaves stale bytes in unused space.
 type stockDump struct {
-	tape.Header
+	Header
 	volumes [][]byte
-	limit   int // records in a volume; 0 for no limit
+	limit   int // A volume holds this many records. Zero means no limit.
 }
 
 func newStockDump(order binary.ByteOrder, ufs1 bool, limit int) *stockDump {
 	s := &stockDump{limit: limit}
-	s.Info = tape.Info{Date: time.Unix(1e9, 0), Order: order, UFS1: ufs1}
+	s.Info = Info{Date: time.Unix(1e9, 0), Order: order, UFS1: ufs1}
 	if ufs1 {
-		s.Flags = tape.FlagNewInodes
+		s.Flags = FlagNewInodes
 	}
 	s.newVolume()
-	for _, kind := range []tape.Kind{tape.KindInUseMap, tape.KindDumpedMap} {
+	for _, kind := range []Kind{KindInUseMap, KindDumpedMap} {
 		s.header(kind, "1")
 		s.data([]byte{0x1e})
 	}
@@ -46,23 +45,23 @@ func newStockDump(order binary.ByteOrder, ufs1 bool, limit int) *stockDump {
 func (s *stockDump) newVolume() {
 	s.Volume++
 	h := s.Header
-	h.Kind, h.FirstRecord = tape.KindVolume, s.Record
-	s.volumes = append(s.volumes, make([]byte, tape.RecordSize))
+	h.Kind, h.FirstRecord = KindVolume, s.Record
+	s.volumes = append(s.volumes, make([]byte, RecordSize))
 	h.Encode(s.volumes[s.Volume-1])
 	s.Record++
 }
 
 func (s *stockDump) record() []byte {
-	if len(s.volumes[s.Volume-1]) == s.limit*tape.RecordSize {
+	if len(s.volumes[s.Volume-1]) == s.limit*RecordSize {
 		s.newVolume()
 	}
 	v := &s.volumes[s.Volume-1]
-	*v = append(*v, bytes.Repeat([]byte{'?'}, tape.RecordSize)...)
+	*v = append(*v, bytes.Repeat([]byte{'?'}, RecordSize)...)
 	s.Record++
-	return (*v)[len(*v)-tape.RecordSize:]
+	return (*v)[len(*v)-RecordSize:]
 }
 
-func (s *stockDump) header(kind tape.Kind, slots string) {
+func (s *stockDump) header(kind Kind, slots string) {
 	record := s.record()
 	s.Kind, s.Count = kind, len(slots)
 	for i := range slots {
@@ -74,35 +73,35 @@ func (s *stockDump) header(kind tape.Kind, slots string) {
 }
 
 func (s *stockDump) data(data []byte) {
-	for part := range slices.Chunk(data, tape.RecordSize) {
+	for part := range slices.Chunk(data, RecordSize) {
 		copy(s.record(), part)
 	}
 }
 
 func (s *stockDump) file(a ufs.Attr, slots string, data []byte) {
 	s.Attr = a
-	s.header(tape.KindInode, slots)
+	s.header(KindInode, slots)
 	s.data(data)
 }
 
-// wholeFile is what a Reader made of one inode.
+// wholeFile is a file that a Reader returned, with its contents.
 type wholeFile struct {
-	*tape.File
-	contents string // holes as '_', up to the last piece
+	*File
+	contents string // Holes appear as '_', except for a trailing one.
 }
 
 func readVolumes(t *testing.T, volumes ...[]byte) (files []wholeFile, faults string) {
 	t.Helper()
-	var open []*tape.Volume
+	var open []*Volume
 	for i, data := range volumes {
-		v, err := tape.NewVolume(fmt.Sprint("v", i+1), iotest.HalfReader(bytes.NewReader(data)))
+		v, err := NewVolume(fmt.Sprint("v", i+1), iotest.HalfReader(bytes.NewReader(data)))
 		if err != nil {
 			return nil, err.Error()
 		}
 		defer v.Close()
 		open = append(open, v)
 	}
-	r := tape.NewReader(t.Context(), open, func(err error) { faults += err.Error() + "\n" })
+	r := NewReader(t.Context(), open, func(err error) { faults += err.Error() + "\n" })
 	defer r.Close()
 	for f := r.Next(); f != nil; f = r.Next() {
 		var contents string
@@ -114,24 +113,24 @@ func readVolumes(t *testing.T, volumes ...[]byte) (files []wholeFile, faults str
 	return files, faults
 }
 
-func kib(letters string) string {
-	var out string
+// kib returns a KiB of each letter.
+func kib(letters string) (out string) {
 	for _, c := range letters {
-		out += strings.Repeat(string(c), tape.RecordSize)
+		out += strings.Repeat(string(c), RecordSize)
 	}
 	return out
 }
 
 func stockFiles(order binary.ByteOrder, ufs1 bool, limit int) (volumes [][]byte, want []string) {
 	s := newStockDump(order, ufs1, limit)
-	// A whole last fragment, holes, a trailing hole, a short link and a device.
+	// The files have a last fragment that is dumped whole, inner and trailing holes, a short link and a device.
 	s.file(ufs.Attr{Ino: 3, Mode: ufs.TypeFile, Size: 5}, "1111", []byte(kib("abcd")))
 	s.file(ufs.Attr{Ino: 4, Mode: ufs.TypeFile, Size: 7 << 10}, "101", []byte(kib("ef")))
-	s.header(tape.KindMore, "0110")
+	s.header(KindMore, "0110")
 	s.data([]byte(kib("gh")))
 	s.file(ufs.Attr{Ino: 5, Mode: ufs.TypeSymlink, Size: 2}, "1", []byte("to\x00"))
 	s.file(ufs.Attr{Ino: 6, Mode: ufs.TypeChar, Rdev: 3<<8 | 7}, "", nil)
-	s.header(tape.KindEnd, "")
+	s.header(KindEnd, "")
 	return s.volumes, []string{"aaaaa", kib("e_f_gh"), "to", ""}
 }
 
@@ -174,9 +173,9 @@ func TestReadAttributesInTheLastHeaderOrTheirOwn(t *testing.T) {
 	s := newStockDump(binary.BigEndian, false, 0)
 	s.file(ufs.Attr{Ino: 3, Mode: ufs.TypeFile, Size: 1, ExtSize: 16}, "11", append([]byte(kib("a")), area...))
 	s.file(ufs.Attr{Ino: 4, Mode: ufs.TypeFile, Size: 1, ExtSize: 16}, "1", []byte("b"))
-	s.header(tape.KindMore, "1111")
+	s.header(KindMore, "1111")
 	s.data(append(area, kib("xyz")...))
-	s.header(tape.KindEnd, "")
+	s.header(KindEnd, "")
 	files, faults := readVolumes(t, s.volumes...)
 	checkContents(t, files, faults, []string{"a", "b"})
 	for _, f := range files {
@@ -187,12 +186,12 @@ func TestReadAttributesInTheLastHeaderOrTheirOwn(t *testing.T) {
 }
 
 func TestReadGoesOnAfterDamage(t *testing.T) {
-	record := func(n int) int { return n * tape.RecordSize }
+	record := func(n int) int { return n * RecordSize }
 	for _, c := range []struct {
 		name         string
 		limit        int
 		damage       func(v [][]byte) [][]byte
-		fault, files string // inodes read, with ! for an incomplete one
+		fault, files string // files lists the inodes that are read, with ! after an incomplete one.
 	}{
 		{"volume header", 0, func(v [][]byte) [][]byte { v[0][24]++; return v }, "record 0: not a dump header", "3456"},
 		{"map header", 0, func(v [][]byte) [][]byte { v[0][record(3)+160]++; return v }, "record 3: bad header checksum", "3456"},
@@ -209,7 +208,7 @@ func TestReadGoesOnAfterDamage(t *testing.T) {
 		files, faults := readVolumes(t, c.damage(volumes)...)
 		var got string
 		for _, f := range files {
-			if got += fmt.Sprint(f.Ino); errors.Is(f.Loss, tape.ErrIncomplete) {
+			if got += fmt.Sprint(f.Ino); errors.Is(f.Loss, ErrIncomplete) {
 				got += "!"
 			}
 		}
@@ -222,12 +221,12 @@ func TestReadGoesOnAfterDamage(t *testing.T) {
 func TestReadDoesNotResynchroniseInAnArchivedArchive(t *testing.T) {
 	inner, _ := stockFiles(binary.LittleEndian, false, 0)
 	s := &stockDump{}
-	s.Info = tape.Info{Date: time.Unix(2e9, 0), Order: binary.LittleEndian}
+	s.Info = Info{Date: time.Unix(2e9, 0), Order: binary.LittleEndian}
 	s.newVolume()
 	s.file(ufs.Attr{Ino: 8, Mode: ufs.TypeFile, Size: int64(len(inner[0]))}, strings.Repeat("1", len(inner[0])>>10), inner[0])
 	s.file(ufs.Attr{Ino: 9, Mode: ufs.TypeFIFO}, "", nil)
-	s.header(tape.KindEnd, "")
-	s.volumes[0][tape.RecordSize+40]++
+	s.header(KindEnd, "")
+	s.volumes[0][RecordSize+40]++
 	if files, faults := readVolumes(t, s.volumes...); len(files) != 1 || files[0].Ino != 9 {
 		t.Errorf("read %d files; faults:\n%s", len(files), faults)
 	}
@@ -241,9 +240,8 @@ func TestReadCompressedVolumesAndEveryCutOfThem(t *testing.T) {
 	} {
 		var packed bytes.Buffer
 		w := open(&packed)
-		if _, err := w.Write(volumes[0]); errors.Join(err, w.Close()) != nil {
-			t.Fatal(name, "cannot compress")
-		}
+		_, err := w.Write(volumes[0])
+		must(t, errors.Join(err, w.Close()))
 		files, faults := readVolumes(t, packed.Bytes())
 		checkContents(t, files, faults, want)
 		for size := range packed.Len() {
@@ -258,19 +256,17 @@ func TestReadEndsWhenCancelledOnASilentPipe(t *testing.T) {
 	volumes, _ := stockFiles(binary.LittleEndian, false, 0)
 	silent, w := io.Pipe()
 	defer w.Close()
-	v, err := tape.NewVolume("pipe", io.MultiReader(bytes.NewReader(volumes[0][:4096]), silent))
-	if err != nil {
-		t.Fatal(err)
-	}
+	v, err := NewVolume("pipe", io.MultiReader(bytes.NewReader(volumes[0][:4096]), silent))
+	must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	r := tape.NewReader(ctx, []*tape.Volume{v}, func(err error) { t.Error(err) })
+	r := NewReader(ctx, []*Volume{v}, func(err error) { t.Error(err) })
 	if f := r.Next(); f != nil {
 		t.Errorf("read inode %d", f.Ino)
 	}
 }
 
-// FuzzReader repairs header checksums, or hardly any change would get past them.
+// FuzzReader repairs the header checksums of its input, since they would otherwise reject nearly every mutation.
 func FuzzReader(f *testing.F) {
 	for _, ufs1 := range []bool{false, true} {
 		volumes, _ := stockFiles(binary.LittleEndian, ufs1, 0)
@@ -281,25 +277,24 @@ func FuzzReader(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, archive []byte, at uint16, word uint32) {
-		le := binary.LittleEndian
 		if archive = slices.Clone(archive); word != 0 && int(at)+4 <= len(archive) {
 			le.PutUint32(archive[at:], word)
 		}
-		for record := range slices.Chunk(archive[:len(archive)&^1023], tape.RecordSize) {
+		for record := range slices.Chunk(archive[:len(archive)&^1023], RecordSize) {
 			sum := uint32(84446)
 			for w := range slices.Chunk(record, 4) {
 				sum -= le.Uint32(w)
 			}
 			le.PutUint32(record[28:], le.Uint32(record[28:])+sum)
 		}
-		v, err := tape.NewVolume("fuzz", bytes.NewReader(archive))
+		v, err := NewVolume("fuzz", bytes.NewReader(archive))
 		if err != nil {
 			return
 		}
 		defer v.Close()
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		r := tape.NewReader(t.Context(), []*tape.Volume{v}, func(error) {})
+		r := NewReader(t.Context(), []*Volume{v}, func(error) {})
 		defer r.Close()
 		for file := r.Next(); file != nil; file = r.Next() {
 			end := int64(0)

@@ -15,37 +15,37 @@ const maxAttributeArea = 1 << 20
 // File is one inode of an archive.
 type File struct {
 	ufs.Attr
-	Major, Minor uint32 // of a device
+	Major, Minor uint32 // These are set for a device.
 
-	// These are set once Data has run to its end.
+	// The remaining fields are valid once Reader.Data has run to its end.
 	Attributes []Attribute
-	Loss       error // what is wrong with the contents or attributes
-	// Gone says that the file was deleted while dump read a mounted volume, and
-	// Cut that it was truncated. Its contents then end at Length, not at Size.
+	Loss       error // This says what is wrong with the contents or attributes, if anything.
+	// Gone says that the file was deleted while dump read a mounted volume. Cut says that it was truncated, in which
+	// case its contents end at Length instead of Size.
 	Gone, Cut bool
 	Length    int64
 }
 
-// Attribute is an extended attribute under the name that hosts use, such as "user.x".
+// Attribute is an extended attribute. Its name has the form that hosts use, such as "user.x".
 type Attribute struct {
 	Name  string
 	Value []byte
 }
 
-// The losses of a File, beside damaged attributes.
+// File.Loss is one of these errors, unless it is about extended attributes.
 var (
 	ErrIncomplete = errors.New("the archive lacks part of its contents")
 	ErrUnreadable = errors.New("dump could not read all of it, and wrote zeros")
 )
 
-// fileState is the position in the file being read. Its slots hold the
-// contents, then the attribute area.
+// fileState is the position in the file that is being read. The file's slots hold its contents, and then its attribute
+// area.
 type fileState struct {
 	*File
 	open      bool
 	dataSlots int64
-	before    int64 // slots of earlier headers
-	slot      int   // in the header in hand
+	before    int64 // The file's earlier headers had this many slots.
+	slot      int   // This is the next slot of the current header.
 	area      []byte
 }
 
@@ -64,7 +64,7 @@ func (r *Reader) beginFile() error {
 		return fmt.Errorf("unknown file type %#o", f.Mode.Type())
 	}
 	switch {
-	case f.Size < 0 || f.Size > 1<<62:
+	case f.Size < 0 || f.Size > maxFileSize:
 		return fmt.Errorf("impossible size %d", uint64(f.Size))
 	case f.ExtSize < 0 || f.ExtSize > maxAttributeArea:
 		return fmt.Errorf("impossible attribute size %d", uint32(f.ExtSize))
@@ -75,35 +75,34 @@ func (r *Reader) beginFile() error {
 		}
 	}
 	f.Length = f.Size
-	r.file = fileState{File: f, open: true, dataSlots: (f.Size + RecordSize - 1) / RecordSize}
+	r.file = fileState{File: f, open: true, dataSlots: records(f.Size)}
 	return nil
 }
 
-// Data yields the contents of the file that Next returned, by rising offset.
-// What it leaves out is a hole. The bytes are valid until the next piece.
+// Data yields the contents of the file that Next returned, by rising offset. Ranges that it leaves out are holes. The
+// bytes are valid until the next iteration.
 func (r *Reader) Data() iter.Seq2[int64, []byte] {
 	return func(yield func(int64, []byte) bool) {
 		for r.file.open {
-			if offset, data := r.nextPiece(); len(data) > 0 && !yield(offset, data) {
+			if offset, data := r.nextRun(); len(data) > 0 && !yield(offset, data) {
 				return
 			}
 		}
 	}
 }
 
-// Skip passes over what is left of Data.
+// Skip reads and discards the rest of the current file.
 func (r *Reader) Skip() {
 	for r.file.open {
-		r.nextPiece()
+		r.nextRun()
 	}
 }
 
-// Buffer returns what holds the piece that Data has just yielded, for a caller
-// that needs it for longer.
+// Buffer returns the buffer that holds the bytes that Data has just yielded. A caller can Hold it to use them later.
 func (r *Reader) Buffer() *Buffer { return r.in.buffer }
 
-// nextPiece takes one step through the file, which need not yield contents.
-func (r *Reader) nextPiece() (offset int64, data []byte) {
+// nextRun reads the file's next run of records, or its next header. It returns no data for a header or attributes.
+func (r *Reader) nextRun() (offset int64, data []byte) {
 	f := &r.file
 	slots := r.h.Present[f.slot:r.h.Count]
 	if bytes.Equal(slots, noSlots[:len(slots)]) {
@@ -135,6 +134,7 @@ func (r *Reader) nextPiece() (offset int64, data []byte) {
 	return offset, data[:min(int64(len(data)), f.Size-offset)]
 }
 
+// nextFileHeader applies the marks of the current header and reads the next. The file ends unless that continues it.
 func (r *Reader) nextFileHeader() {
 	f := &r.file
 	if r.h.Marks&MarkDamaged != 0 {
@@ -145,7 +145,7 @@ func (r *Reader) nextFileHeader() {
 	}
 	f.before, f.slot = f.before+int64(r.h.Count), 0
 	r.nextHeader()
-	if !r.have || r.broken || r.h.Kind != KindMore || r.h.Attr.Ino != f.Ino {
+	if !r.haveHeader || r.afterGap || r.h.Kind != KindMore || r.h.Attr.Ino != f.Ino {
 		r.endFile(f.before)
 	}
 }
@@ -169,7 +169,7 @@ func (r *Reader) endFile(slots int64) {
 	}
 }
 
-// Attributes collects those of an attribute area, up to any damage.
+// Attributes collects the attributes of an attribute area. At damage it returns an error, and the attributes before it.
 func Attributes(area iter.Seq2[ufs.ExtAttr, error]) (list []Attribute, _ error) {
 	for a, err := range area {
 		if err != nil {

@@ -1,7 +1,6 @@
 package tape
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/warmdump/warmdump/ufs"
@@ -9,9 +8,9 @@ import (
 
 // The Linux port of dump writes ext2/3/4 volumes in the old format, with these differences.
 const (
-	linuxCompressed   = 0x0080 // header flags
-	linuxMetadataOnly = 0x0100
-	linuxAttributes   = 0x8000 // an inode header that holds the attributes of the file before it
+	linuxCompressed   = 0x0080 // This header flag marks an archive of dump -z, -j or -y.
+	linuxMetadataOnly = 0x0100 // This header flag marks a file that dump -m wrote without its contents.
+	linuxAttributes   = 0x8000 // This header flag marks an inode that holds the attributes of the previous file.
 
 	atLinuxBlockKiB = atDate
 	atLinuxWideRdev = atRdev + 4
@@ -25,7 +24,7 @@ var linuxFlags = [...]struct{ ext, ufs uint32 }{
 	{0x10, ufs.FlagSystemImmutable}, {0x20, ufs.FlagSystemAppend}, {0x40, ufs.FlagNoDump},
 }
 
-// LinuxFlags converts a File's flags to those of chattr(1), and returns the rest.
+// LinuxFlags converts a File's flags to those of chattr(1). It also returns the flags that have no equivalent.
 func LinuxFlags(flags uint32) (linux, rest uint32) {
 	for _, flag := range linuxFlags {
 		if flags&flag.ufs != 0 {
@@ -35,12 +34,12 @@ func LinuxFlags(flags uint32) (linux, rest uint32) {
 	return linux, flags
 }
 
-// extNamespaces are the prefixes that ext stores as numbers.
+// extNamespaces maps the numbers that ext stores in an attribute to the prefixes of its name.
 var extNamespaces = map[byte]string{
 	1: "user.", 2: "system.posix_acl_access", 3: "system.posix_acl_default", 4: "trusted.", 6: "security.", 7: "system.",
 }
 
-// fromLinux tells by the block size, which stands where a BSD has zero or the wide date.
+// fromLinux reports whether Linux's dump wrote a header. It stores its block size where a BSD has zero or the wide date.
 func (h *Header) fromLinux(record []byte) bool {
 	return h.UFS1 && h.Order.Uint32(record[atLinuxBlockKiB:]) != 0 &&
 		uint32(h.Order.Uint64(record[atDate:])) != h.Order.Uint32(record[atOldDate:])
@@ -70,7 +69,7 @@ func (r *Reader) beginLinuxFile(f *File) error {
 }
 
 func (r *Reader) readLinuxAttributes(ino ufs.Ino) (list []Attribute, err error) {
-	for kept := 0; r.have && r.h.Kind == KindInode && r.h.Flags&linuxAttributes != 0 && r.h.Attr.Ino == ino; {
+	for kept := 0; r.haveHeader && r.h.Kind == KindInode && r.h.Flags&linuxAttributes != 0 && r.h.Attr.Ino == ino; {
 		var block []byte
 		r.readData(func(data []byte) {
 			if kept += len(data); kept <= maxAttributeArea {
@@ -88,7 +87,6 @@ func (r *Reader) readLinuxAttributes(ino ufs.Ino) (list []Attribute, err error) 
 // extAttributes parses an attribute block, or the attribute space of an inode.
 func extAttributes(block []byte) (list []Attribute, ok bool) {
 	const blockHeader, entryHeader = 32, 16
-	le := binary.LittleEndian
 	if len(block) < blockHeader {
 		return nil, false
 	}

@@ -5,36 +5,39 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
+	"sync/atomic"
 )
 
-// recordStream joins an archive's volumes into one run of records, and keeps their Seal.
+// recordStream joins the volumes of an archive into one sequence of records, and computes their Seal.
 type recordStream struct {
 	ctx    context.Context
 	fault  func(error)
+	faults int
 	volume *Volume
 	later  []*Volume
 
 	filled <-chan *Buffer
 	stop   chan struct{}
-	buffer *Buffer // nil between volumes
-	at     int     // bytes of buffer that were handed out
-	sealed int     // bytes of buffer that are in seal
+	buffer *Buffer // This is nil between volumes.
+	at     int     // This many bytes of buffer have been returned.
+	sealed int     // This many bytes of buffer have been added to seal.
 	seal   Seal
 
-	number    int64 // of the next record
-	newVolume bool  // a volume has begun since the last header
+	number    int64 // This is the number of the next record.
+	newVolume bool  // A volume has begun since the last header.
 	ended     bool
 }
 
 func (s *recordStream) faultf(format string, args ...any) {
+	s.faults++
 	s.fault(fmt.Errorf("%s: %w", s.volume.Name, fmt.Errorf(format, args...)))
 }
 
-// next returns 1 to n records. It returns none at the end, and once where
-// records are missing.
+// next returns from 1 to n records. It returns nil at the end of the archive, and once for each gap in the records.
 func (s *recordStream) next(n int) []byte {
 	for !s.ended {
-		// A medium that fills up may hold records that the next volume repeats.
+		// A medium that filled up may end with records that the next volume repeats. They are read from there.
 		left := int64(n)
 		if len(s.later) > 0 && s.later[0].Record >= s.number {
 			left = min(left, s.later[0].Record-s.number)
@@ -73,7 +76,7 @@ func (s *recordStream) dropBuffer() {
 	s.buffer, s.at, s.sealed = nil, 0, 0
 }
 
-// sumBeforeLast returns the Seal's sum of all but the record just returned.
+// sumBeforeLast returns the Seal's sum of all the records before the one that next has just returned.
 func (s *recordStream) sumBeforeLast() uint64 {
 	s.seal.Add(s.buffer.data[s.sealed : s.at-RecordSize])
 	s.sealed = s.at - RecordSize
@@ -92,7 +95,7 @@ func (s *recordStream) begin(v *Volume) {
 	s.filled = v.readAhead(s.stop)
 }
 
-// nextVolume steps over the next volume's header, and reports whether no record was lost.
+// nextVolume moves to the next volume and skips its header. It reports whether the records continue without a gap.
 func (s *recordStream) nextVolume() bool {
 	s.finishVolume()
 	if s.ended {
@@ -125,12 +128,13 @@ func (s *recordStream) nextVolume() bool {
 	return whole
 }
 
-// isNumber compares record numbers, of which the old magic keeps 32 bits.
+// isNumber reports whether a header's record number is the expected one. The UFS1 format stores only 32 bits of it.
 func (s *recordStream) isNumber(written, want int64) bool {
 	return written == want || s.volume.UFS1 && int32(written) == int32(want)
 }
 
-// finishVolume reports a read error. It reads compressed data to its end, where its own check is.
+// finishVolume closes the volume, and reports any read error. It first reads a compressed volume to its end, where the
+// decompressor verifies its own checksum.
 func (s *recordStream) finishVolume() {
 	for s.volume.compressed && s.buffer != nil && s.buffer.err == nil {
 		s.nextBuffer()
@@ -153,4 +157,65 @@ func (s *recordStream) closeVolume() {
 func (s *recordStream) close() {
 	s.closeVolume()
 	s.ended = true
+}
+
+const (
+	readBufferSize = 256 << 10 // A buffer of this size stays in a core's cache until it is hashed.
+	buffersAhead   = 8
+)
+
+// Buffer is reference-counted memory that holds the data of a Reader. See Reader.Buffer.
+type Buffer struct {
+	data  []byte // This holds whole records only.
+	err   error  // If this is set, the volume ends after data for this reason.
+	holds atomic.Int32
+}
+
+var readBuffers = sync.Pool{New: func() any { return &Buffer{data: make([]byte, readBufferSize)} }}
+
+// Hold keeps the buffer's data valid until the matching Release.
+func (b *Buffer) Hold() { b.holds.Add(1) }
+
+// Release ends a Hold. Any goroutine may call it.
+func (b *Buffer) Release() {
+	if b.holds.Add(-1) == 0 {
+		readBuffers.Put(b)
+	}
+}
+
+// readAhead reads the volume into buffers in a goroutine. It stops after a buffer with an error, or when stop is closed.
+func (v *Volume) readAhead(stop <-chan struct{}) <-chan *Buffer {
+	filled := make(chan *Buffer, buffersAhead)
+	stream, release := v.stream, v.release
+	v.release = nil // The goroutine releases the decompressor, since a pipe may block it and nobody waits for it.
+	go func() {
+		if release != nil {
+			defer release()
+		}
+		for more := true; more; {
+			b := readBuffers.Get().(*Buffer)
+			b.Hold()
+			b.fill(stream)
+			more = b.err == nil
+			select {
+			case filled <- b:
+			case <-stop:
+				return
+			}
+		}
+	}()
+	return filled
+}
+
+// fill reads until the buffer is full or r fails. It avoids io.ReadFull, whose io.ErrUnexpectedEOF after a clean end
+// could not be told from the same error of a decompressor with truncated input.
+func (b *Buffer) fill(r io.Reader) {
+	b.data, b.err = b.data[:cap(b.data)], nil
+	filled := 0
+	for filled < len(b.data) && b.err == nil {
+		var n int
+		n, b.err = r.Read(b.data[filled:])
+		filled += n
+	}
+	b.data = b.data[:filled-filled%RecordSize]
 }

@@ -15,29 +15,27 @@ import (
 
 const (
 	headSize = 2 * RecordSize
-	// maxZstdWindow is what zstd(1) accepts by default.
+	// maxZstdWindow is the largest compression window that zstd(1) accepts by default.
 	maxZstdWindow = 128 << 20
-	// tapeReadSize is above the largest block: a drive fails a shorter read.
+	// tapeReadSize exceeds the largest block, because a tape drive fails a read that is shorter than the block.
 	tapeReadSize = 1 << 20
 )
 
-// Volume is one file, pipe or tape of an archive, of which only the header has
-// been read.
+// Volume is one file, pipe or tape of an archive. Opening it reads only its header.
 type Volume struct {
 	Header
 	Name string
 	// Regular says that Name is a plain file, which can be opened again.
 	Regular bool
 
-	linux      bool // written by the Linux port of dump
+	linux      bool // The Linux port of dump wrote the volume.
 	compressed bool
 	file       io.Closer
-	stream     io.Reader // from the header on; nil while the volume is set aside
-	release    func()    // frees the decompressor, once stream is no longer read
+	stream     io.Reader // This reads from the header on. It is nil while the volume is closed.
+	release    func()    // This frees the decompressor. Nothing may read stream afterwards.
 }
 
-// OpenVolume opens a volume by its path, or standard input for "-". It may be
-// compressed with zstd or gzip.
+// OpenVolume opens the volume at path, or standard input for "-". The volume may be compressed with zstd or gzip.
 func OpenVolume(path string) (*Volume, error) {
 	if path == "-" {
 		return NewVolume("standard input", os.Stdin)
@@ -48,12 +46,13 @@ func OpenVolume(path string) (*Volume, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if v.Regular {
-		v.Close() // years of archives would use up descriptors, and memory for decompressing
+		// The file is reopened when it is read. Years of open archives would use up descriptors and memory.
+		v.Close()
 	}
 	return v, nil
 }
 
-// NewVolume is OpenVolume for a stream, which stays the caller's to close.
+// NewVolume is like OpenVolume, but reads from r. The caller remains responsible for closing r.
 func NewVolume(name string, r io.Reader) (*Volume, error) {
 	v := &Volume{Name: name}
 	if err := v.readHeader(r); err != nil {
@@ -63,7 +62,7 @@ func NewVolume(name string, r io.Reader) (*Volume, error) {
 	return v, nil
 }
 
-// Close releases a volume, whether or not a Reader has had it.
+// Close releases the volume's resources, whether or not a Reader has used it.
 func (v *Volume) Close() {
 	if v.release != nil {
 		v.release()
@@ -74,7 +73,7 @@ func (v *Volume) Close() {
 	v.file, v.stream, v.release = nil, nil, nil
 }
 
-// reopen takes up a volume that was set aside. A dump may have replaced its file since.
+// reopen opens a regular file again for reading. It fails if a dump has replaced the file since OpenVolume.
 func (v *Volume) reopen() error {
 	known := v.Header
 	err := v.openFile()
@@ -104,10 +103,9 @@ func (v *Volume) openFile() error {
 func (v *Volume) readHeader(r io.Reader) error {
 	in := bufio.NewReaderSize(r, readSize(r))
 	head, err := in.Peek(headSize)
-	if plain, compressed, openErr := v.decompress(in, head); compressed {
-		if openErr != nil {
-			return openErr
-		}
+	if plain, openErr := v.decompress(in, head); openErr != nil {
+		return openErr
+	} else if plain != nil {
 		v.compressed, in = true, bufio.NewReaderSize(plain, headSize)
 		head, err = in.Peek(headSize)
 	}
@@ -132,26 +130,28 @@ func readSize(r io.Reader) int {
 	return 64 << 10
 }
 
-func (v *Volume) decompress(in io.Reader, head []byte) (plain io.Reader, compressed bool, err error) {
+// decompress returns a decompressor for in, or nil if head is not the start of compressed data.
+func (v *Volume) decompress(in io.Reader, head []byte) (io.Reader, error) {
 	switch {
+	// A zstd stream starts with a data frame, or with a skippable frame if pzstd wrote it.
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")),
-		len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18": // a skippable frame, as pzstd writes
+		len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18":
 		decoder, err := zstd.NewReader(in, zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderConcurrency(1))
 		if err == nil {
 			v.release = decoder.Close
 		}
-		return decoder, true, err
+		return decoder, err
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		decoder, err := gzip.NewReader(in)
-		return decoder, true, err
+		return gzip.NewReader(in)
 	}
-	return nil, false, nil
+	return nil, nil
 }
 
+// identify decodes the volume header from the first two records, and rejects unsupported formats.
 func (v *Volume) identify(head []byte) error {
 	err := v.Decode(head)
 	if err != nil && len(head) == headSize && v.Decode(head[RecordSize:]) == nil && v.Kind == KindInUseMap {
-		// The second header says all that the damaged first one did.
+		// The first header is damaged, but the second has the same information.
 		head, err = head[RecordSize:], nil
 		v.Kind, v.Record = KindVolume, 0
 	}
@@ -170,7 +170,7 @@ func (v *Volume) identify(head []byte) error {
 	return nil
 }
 
-// withoutPath drops the operation and the path, which messages give in their own way.
+// withoutPath strips the operation and the path from err, since the callers name the volume themselves.
 func withoutPath(err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		return e.Err

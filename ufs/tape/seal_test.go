@@ -1,7 +1,6 @@
 package tape
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 	"testing"
@@ -10,35 +9,20 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-func readsWithoutFault(t *testing.T, contents [][]byte) bool {
-	var volumes []*Volume
-	for _, data := range contents {
-		v, err := NewVolume("volume", bytes.NewReader(data))
-		if err != nil {
-			return false
-		}
-		defer v.Close()
-		volumes = append(volumes, v)
-	}
-	r := NewReader(t.Context(), volumes, func(error) {})
-	defer r.Close()
-	for r.Next() != nil {
-	}
-	return r.Faults() == 0
-}
-
 func TestSealCatchesFlipsAndCuts(t *testing.T) {
-	medium := newShelf(t, 4, func() int { return 8 * RecordSize })
+	readsWithoutFault := func(volumes [][]byte) bool {
+		_, faults := readVolumes(t, volumes...)
+		return faults == ""
+	}
+	medium := newMemoryMedium(t, 4, func() int { return 8 * RecordSize })
 	w, _ := NewWriter(medium, writerInfo, 4)
 	inodes := ufs.NewBitmap(8)
 	inodes.Set(3)
-	f := givenFile{attr: ufs.Attr{Ino: 3, Mode: ufs.TypeFile, Size: 5500}, spans: []Span{{Length: 5500}}, contents: make([]byte, 5500)}
-	if err := errors.Join(w.Maps(inodes, inodes), f.writeTo(w), w.Close()); err != nil {
-		t.Fatal(err)
-	}
-	volumes := medium.volumes // the second has data, then three end records
-	if len(volumes) != 2 || !readsWithoutFault(t, volumes) {
-		t.Fatalf("%d volumes, or a fault in the sound archive", len(volumes))
+	f := inputFile{attr: ufs.Attr{Ino: 3, Mode: ufs.TypeFile, Size: 5500}, spans: []Span{{Length: 5500}}, contents: make([]byte, 5500)}
+	must(t, errors.Join(w.Maps(inodes, inodes), f.writeTo(w), w.Close()))
+	volumes := medium.volumes // The second volume has data, and then three end records.
+	if len(volumes) != 2 || !readsWithoutFault(volumes) {
+		t.Fatalf("%d volumes, or a fault in the undamaged archive", len(volumes))
 	}
 	for v, volume := range volumes {
 		for bit := range len(volume) * 8 {
@@ -48,7 +32,7 @@ func TestSealCatchesFlipsAndCuts(t *testing.T) {
 			}
 			if bit%stride == 0 {
 				volume[bit/8] ^= 1 << (bit % 8)
-				if readsWithoutFault(t, volumes) {
+				if readsWithoutFault(volumes) {
 					t.Fatalf("volume %d: bit %d was flipped unnoticed", v+1, bit)
 				}
 				volume[bit/8] ^= 1 << (bit % 8)
@@ -56,12 +40,12 @@ func TestSealCatchesFlipsAndCuts(t *testing.T) {
 		}
 		for size := 0; size < len(volume); size += testenv.Scale(256, 1) {
 			cut := slices.Clone(volumes)
-			if cut[v] = volume[:size]; readsWithoutFault(t, cut) {
+			if cut[v] = volume[:size]; readsWithoutFault(cut) {
 				t.Fatalf("volume %d was cut to %d bytes unnoticed", v+1, size)
 			}
 		}
 	}
-	if readsWithoutFault(t, volumes[:1]) {
+	if readsWithoutFault(volumes[:1]) {
 		t.Error("a missing volume went unnoticed")
 	}
 }

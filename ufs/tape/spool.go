@@ -9,33 +9,31 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// flushSize keeps the buffer within a core's L2 cache between being filled,
-// written and hashed.
+// flushSize is small enough that the buffer stays in a core's L2 cache while it is filled, written and hashed.
 const flushSize = 256 << 10
 
-// spool gathers records and writes them as blocks and volumes. A header is
-// begun before its data and finished after it, in place, so data is copied
-// once. Where a volume ends is known only after a write, so records are hashed
-// then, and those left over are renumbered for the next volume.
+// spool buffers records and writes them as blocks and volumes. A header is added before its data and completed in place
+// afterwards, so the data is copied only once. The end of a volume is known only after a write. Records are therefore
+// hashed after they are written, and those that did not fit are renumbered for the next volume.
 type spool struct {
-	medium Medium
-	block  int // bytes
-	seal   Seal
+	medium    Medium
+	blockSize int
+	seal      Seal
 
-	buf     []byte
-	headers []int   // offsets in buf
-	owed    int     // records that the last header counts and that are still to be added
-	lastIno ufs.Ino // of the last header written
-	written atomic.Int64
+	buf            []byte
+	headers        []int        // These are the offsets of the headers in buf.
+	mapRecordsLeft int          // The current map has this many records that are not yet in buf.
+	lastIno        ufs.Ino      // This is the inode of the last header that was written.
+	written        atomic.Int64 // This counts the records on the medium.
 
-	volume   Header           // what all headers of this volume share
-	template [RecordSize]byte // volume, encoded
-	tailSum  uint32           // of the template's words after the presence bytes
+	volume   Header           // This holds the fields that all headers of the volume share.
+	template [RecordSize]byte // This is the encoding of volume.
+	tailSum  uint32           // This is the sum of the template's words after the slot bytes.
 }
 
-func (s *spool) init(m Medium, info Info, block int) {
-	s.medium, s.block = m, block
-	s.buf = make([]byte, 0, max(flushSize, block)+(MaxSlots+2)*RecordSize)
+func (s *spool) init(m Medium, info Info, blockSize int) {
+	s.medium, s.blockSize = m, blockSize
+	s.buf = make([]byte, 0, max(flushSize, blockSize)+(MaxSlots+2)*RecordSize)
 	s.volume = Header{Info: info, Flags: FlagNewInodes, Marks: MarkSealed}
 	if info.ListsLosses {
 		s.volume.Marks |= MarkListsLosses
@@ -46,15 +44,15 @@ func (s *spool) init(m Medium, info Info, block int) {
 	s.startVolume()
 }
 
-// grow adds n bytes of stale content to the buffer and returns them.
+// grow extends the buffer by n bytes and returns them. They are not cleared.
 func (s *spool) grow(n int) []byte {
 	s.buf = s.buf[:len(s.buf)+n]
 	return s.buf[len(s.buf)-n:]
 }
 
-// makeRoom leaves room for a header and MaxSlots records. No header may be unfinished.
+// makeRoom makes sure that a header and MaxSlots records fit in the buffer. All headers in it must be finished.
 func (s *spool) makeRoom() error {
-	if len(s.buf) < max(flushSize, s.block) {
+	if len(s.buf) < max(flushSize, s.blockSize) {
 		return nil
 	}
 	return s.flush()
@@ -76,18 +74,18 @@ func (s *spool) beginHeader(kind Kind, a *ufs.Attr, count int) (fields, error) {
 	return h, nil
 }
 
-// finishHeader sets the checksum of a header whose presence bytes are zero
-// from slot used on. It adds up only the words that can differ from the template's.
+// finishHeader sets the marks and the checksum of a header in which only the first used slots can be present. To save
+// time, it adds up only the words that can differ from the template.
 func (s *spool) finishHeader(h fields, used int, marks Marks) {
 	h.put32(atMarks, uint32(s.volume.Marks|marks))
 	sum := h.sum(0, atPresent+used) + s.tailSum + h.sum(atRecord, atFirstRecord) + uint32(marks) + h.sum(atSum, RecordSize)
-	h.put32(atChecksum, wordSum-sum)
+	h.put32(atChecksum, headerWordSum-sum)
 }
 
 // flush writes all whole blocks.
 func (s *spool) flush() error {
-	for len(s.buf) >= s.block {
-		err := s.write(len(s.buf) - len(s.buf)%s.block)
+	for len(s.buf) >= s.blockSize {
+		err := s.write(len(s.buf) - len(s.buf)%s.blockSize)
 		if errors.Is(err, ErrVolumeFull) {
 			err = s.nextVolume()
 		}
@@ -98,7 +96,7 @@ func (s *spool) flush() error {
 	return nil
 }
 
-// write offers size bytes to the medium and drops the records that it took.
+// write writes up to size bytes to the medium, and removes the records that were written whole from the buffer.
 func (s *spool) write(size int) error {
 	n, err := s.medium.Write(s.buf[:size])
 	if err != nil && !errors.Is(err, ErrVolumeFull) {
@@ -149,11 +147,11 @@ func (s *spool) startVolume() {
 	first.Attr.Ino = s.lastIno
 	switch {
 	case first.Volume == 1:
-		first.Count = 1 // wrong, but what restores expect of the first volume
+		first.Count = 1 // No data record follows, but restores expect this count on the first volume.
 	case len(s.headers) > 0:
 		first.Count = s.headers[0] / RecordSize
 	default:
-		first.Count = len(s.buf)/RecordSize + s.owed
+		first.Count = len(s.buf)/RecordSize + s.mapRecordsLeft
 	}
 	s.grow(RecordSize)
 	copy(s.buf[RecordSize:], s.buf)
@@ -172,8 +170,7 @@ func (s *spool) startVolume() {
 	}
 }
 
-// close fills the last block with end records, and more blocks if the list of
-// lost inodes needs them.
+// close fills the last block with end records. It adds more blocks if the list of lost inodes needs them.
 func (s *spool) close(lost []ufs.Ino) error {
 	for {
 		if err := s.flush(); err != nil {
@@ -184,17 +181,17 @@ func (s *spool) close(lost []ufs.Ino) error {
 		seal.Add(s.buf)
 		end := s.volume
 		end.Kind = KindEnd
-		for unlisted := lost; len(s.buf) < s.block; {
+		for unlisted := lost; len(s.buf) < s.blockSize; {
 			end.Record, end.Sum = before+int64(len(s.buf)/RecordSize), seal.Sum()
 			unlisted = end.listLost(unlisted)
 			record := s.grow(RecordSize)
-			if len(s.buf) == s.block && len(unlisted) == 0 {
+			if len(s.buf) == s.blockSize && len(unlisted) == 0 {
 				end.Marks |= MarkFinal
 			}
 			end.Encode(record)
 			seal.Add(record)
 		}
-		err := s.write(s.block)
+		err := s.write(s.blockSize)
 		taken := int(s.written.Load()-before) * RecordSize
 		lost = lost[min(len(lost), max(0, taken-body)/RecordSize*lostPerRecord):]
 		if err == nil && len(lost) > 0 {
@@ -204,9 +201,9 @@ func (s *spool) close(lost []ufs.Ino) error {
 			return err
 		}
 		if before == s.volume.FirstRecord && body == RecordSize {
-			return s.noRoom() // the next volume would be offered the same
+			return s.noRoom() // The same block would be written to the next volume, and would not fit either.
 		}
-		// The next volume's header changes the seal, so its end records are made anew.
+		// The next volume's header changes the seal, so the unwritten end records are dropped and built again.
 		s.buf = s.buf[:max(0, body-taken)]
 		if err := s.nextVolume(); err != nil {
 			return err

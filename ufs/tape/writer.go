@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/warmdump/warmdump/ufs"
 )
@@ -14,23 +15,22 @@ const MaxBlockKiB = 1000
 
 var allPresent = bytes.Repeat([]byte{1}, MaxSlots)
 
-// Span is a stretch of a file that has data. Offset is a multiple of 512.
+// Span is a range of a file that has data. Its Offset is a multiple of 512.
 type Span = ufs.Span
 
-// Writer writes one archive: Maps, then for each directory and then each other
-// inode, by rising number, Begin, Data, Attrs and End; then Close. After an
-// error, every call returns that error.
+// Writer writes one archive. Call Maps first. Then call Begin, Data, Attrs and End for each directory, and after that
+// for each other inode, both by rising inode number. Call Close last. After an error, every call returns that error.
 type Writer struct {
 	out  spool
-	swap bool // directories and attribute areas come big-endian
+	swap bool // Directories and attribute areas arrive big-endian.
 	err  error
 
-	// The current file. Its slots are its KiBs of data, then those of its attributes.
+	// These describe the current file. It has a slot for each KiB of its data, and then for each KiB of attributes.
 	attr             ufs.Attr
 	dataSlots, slots int64
-	reached          int64  // bytes from slot 0 to the end of the last that were added
-	header           fields // the unfinished header; its b is nil between files
-	first, limit     int64  // its slots
+	reached          int64  // The bytes added so far end at this offset from slot 0.
+	header           fields // This header is not finished yet. Its b is nil between files.
+	first, limit     int64  // The header describes the slots in [first, limit).
 }
 
 // NewWriter starts an archive that is written in blocks of blockKiB records.
@@ -48,7 +48,7 @@ func NewWriter(m Medium, info Info, blockKiB int) (*Writer, error) {
 	return w, nil
 }
 
-// Records returns how many records the medium has taken. Any goroutine may ask.
+// Records returns how many records have been written to the medium. It may be called from any goroutine.
 func (w *Writer) Records() int64 { return w.out.written.Load() }
 
 // Volumes returns how many volumes were started.
@@ -57,7 +57,7 @@ func (w *Writer) Volumes() int { return w.out.volume.Volume }
 // Maps writes the set of inodes in use and the set of those that will follow.
 func (w *Writer) Maps(inUse, dumped ufs.Bitmap) error {
 	count := int(max(1, records(int64(max(len(inUse), len(dumped))))))
-	if w.between() {
+	if w.checkBetweenFiles() {
 		w.err = w.addMap(KindInUseMap, inUse, count)
 	}
 	if w.err == nil {
@@ -72,7 +72,7 @@ func (w *Writer) addMap(kind Kind, bits []byte, count int) error {
 		return err
 	}
 	w.out.finishHeader(h, 0, 0)
-	for w.out.owed = count; w.out.owed > 0; w.out.owed-- {
+	for w.out.mapRecordsLeft = count; w.out.mapRecordsLeft > 0; w.out.mapRecordsLeft-- {
 		if err := w.out.makeRoom(); err != nil {
 			return err
 		}
@@ -86,7 +86,7 @@ func (w *Writer) addMap(kind Kind, bits []byte, count int) error {
 
 // Begin starts a file.
 func (w *Writer) Begin(a *ufs.Attr) error {
-	if !w.between() {
+	if !w.checkBetweenFiles() {
 		return w.err
 	}
 	w.attr = *a
@@ -101,10 +101,10 @@ func (w *Writer) Begin(a *ufs.Attr) error {
 	return w.err
 }
 
-// Data adds rising spans of the file, whose bytes are joined in data. What no
-// call covers is a hole.
+// Data adds spans of the file, by rising offset. data holds the bytes of all the spans, one after the other. Any range
+// that no span covers is a hole.
 func (w *Writer) Data(spans []Span, data []byte) error {
-	if !w.within() {
+	if !w.checkInFile() {
 		return w.err
 	}
 	for _, s := range spans {
@@ -129,13 +129,13 @@ func (w *Writer) Data(spans []Span, data []byte) error {
 
 // Attrs adds the file's attribute area, after all its data.
 func (w *Writer) Attrs(area []byte) error {
-	if !w.within() {
+	if !w.checkInFile() {
 		return w.err
 	}
 	if len(area) != int(w.attr.ExtSize) || w.reached > w.attr.Size {
 		return w.fail("its attribute area is repeated or has the wrong size")
 	}
-	w.closeTrailingHole()
+	w.fillLastRecord()
 	if len(area) > 0 && w.err == nil {
 		if added := w.add(w.dataSlots*RecordSize, area); w.swap {
 			swapAttrs(added)
@@ -144,8 +144,8 @@ func (w *Writer) Attrs(area []byte) error {
 	return w.err
 }
 
-// End finishes the file. With damaged, the archive records that zeros stand
-// for some of its bytes, and a missing attribute area is written as zeros.
+// End finishes the file. If damaged is set, the archive records that zeros replace some of the file's bytes, and a
+// missing attribute area is written as zeros.
 func (w *Writer) End(damaged bool) error {
 	if damaged {
 		return w.end(MarkDamaged, 0)
@@ -160,7 +160,7 @@ func (w *Writer) EndGone() error { return w.end(MarkGone, 0) }
 func (w *Writer) EndCut(length int64) error { return w.end(MarkCut, length) }
 
 func (w *Writer) end(marks Marks, length int64) error {
-	if !w.within() {
+	if !w.checkInFile() {
 		return w.err
 	}
 	if w.attr.ExtSize > 0 && w.reached <= w.attr.Size {
@@ -169,7 +169,7 @@ func (w *Writer) end(marks Marks, length int64) error {
 		}
 		w.err = w.Attrs(make([]byte, w.attr.ExtSize))
 	}
-	if w.closeTrailingHole(); w.err != nil {
+	if w.fillLastRecord(); w.err != nil {
 		return w.err
 	}
 	w.header.put64(atSum, uint64(length))
@@ -177,10 +177,10 @@ func (w *Writer) end(marks Marks, length int64) error {
 	return nil
 }
 
-// Close writes the end records and all that is buffered. It leaves the medium open.
-// lost has the inodes that could not be read, and that were not written as damaged.
+// Close writes the end records and flushes the buffer, but leaves the medium open. lost lists the inodes that could not
+// be read and were not written as damaged files.
 func (w *Writer) Close(lost ...ufs.Ino) error {
-	if !w.between() {
+	if !w.checkBetweenFiles() {
 		return w.err
 	}
 	if w.err = w.out.close(lost); w.err != nil {
@@ -190,7 +190,7 @@ func (w *Writer) Close(lost ...ufs.Ino) error {
 	return nil
 }
 
-// add copies as much of data as one header covers, and returns the copy.
+// add buffers the data at a file offset, as far as one header covers it, and returns the buffered copy.
 func (w *Writer) add(offset int64, data []byte) []byte {
 	slot, skip := offset/RecordSize, int(offset%RecordSize)
 	for slot >= w.limit {
@@ -204,7 +204,7 @@ func (w *Writer) add(offset int64, data []byte) []byte {
 	copy(w.header.b[atPresent+slot-w.first:], allPresent[:count])
 
 	size := count * RecordSize
-	if slot < records(w.reached) { // the first half of this record came with the last span
+	if slot < records(w.reached) { // The previous span has already added the first half of this record.
 		w.out.grow(size - RecordSize)
 	} else {
 		clear(w.out.grow(size)[:skip])
@@ -215,9 +215,9 @@ func (w *Writer) add(offset int64, data []byte) []byte {
 	return into[:len(data)]
 }
 
-// closeTrailingHole makes the last record present: a BSD restore seeks over a
-// hole, which does not extend the file.
-func (w *Writer) closeTrailingHole() {
+// fillLastRecord writes the file's last record even if it lies in a hole. A BSD restore seeks over holes, and would
+// otherwise leave the file too short.
+func (w *Writer) fillLastRecord() {
 	if w.err == nil && records(w.reached) < w.dataSlots {
 		w.add((w.dataSlots-1)*RecordSize, []byte{0})
 	}
@@ -226,7 +226,7 @@ func (w *Writer) closeTrailingHole() {
 func (w *Writer) beginHeader(kind Kind) {
 	w.first, w.limit = w.limit, min(w.limit+MaxSlots, w.slots)
 	if w.limit < w.slots {
-		// After a continuation of attributes alone, some restores lose the next file.
+		// Keep a data slot for the last header. Some restores lose the next file if it has only attributes.
 		w.limit = min(w.limit, w.dataSlots-1)
 	}
 	w.header, w.err = w.out.beginHeader(kind, &w.attr, int(w.limit-w.first))
@@ -237,14 +237,16 @@ func (w *Writer) finishHeader(marks Marks) {
 	w.header = fields{}
 }
 
-func (w *Writer) between() bool {
+// checkBetweenFiles reports whether the Writer has no error and no open file. An open file becomes its error.
+func (w *Writer) checkBetweenFiles() bool {
 	if w.err == nil && w.header.b != nil {
 		_ = w.fail("it was not ended")
 	}
 	return w.err == nil
 }
 
-func (w *Writer) within() bool {
+// checkInFile reports whether the Writer has no error and an open file. The lack of a file becomes its error.
+func (w *Writer) checkInFile() bool {
 	if w.err == nil && w.header.b == nil {
 		w.err = errors.New("no file was begun")
 	}
@@ -256,4 +258,37 @@ func (w *Writer) fail(why string) error {
 		w.err = fmt.Errorf("cannot archive inode %d: %s", w.attr.Ino, why)
 	}
 	return w.err
+}
+
+const (
+	dirBlock      = 512 // No entry of an archived directory crosses a multiple of this size.
+	dirEntryFixed = 8   // An entry starts with a 32-bit inode, a 16-bit length, a type and a name length.
+	extAttrFixed  = 7   // An attribute starts with a 32-bit length, a namespace, a padding length and a name length.
+)
+
+// swapDirectory turns big-endian directory blocks into little-endian ones.
+func swapDirectory(data []byte) {
+	for block := range slices.Chunk(data, dirBlock) {
+		for len(block) >= dirEntryFixed {
+			length := int(binary.BigEndian.Uint16(block[4:]))
+			slices.Reverse(block[:4])
+			slices.Reverse(block[4:6])
+			if length < dirEntryFixed || length > len(block) {
+				break
+			}
+			block = block[length:]
+		}
+	}
+}
+
+// swapAttrs turns a big-endian attribute area into a little-endian one. The values are opaque and stay as they are.
+func swapAttrs(area []byte) {
+	for len(area) >= extAttrFixed {
+		length := int64(binary.BigEndian.Uint32(area))
+		slices.Reverse(area[:4])
+		if length < extAttrFixed || length > int64(len(area)) {
+			return
+		}
+		area = area[length:]
+	}
 }

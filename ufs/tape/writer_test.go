@@ -19,8 +19,8 @@ import (
 
 var writerInfo = Info{Date: time.Unix(1700000000, 0), Label: "none", Host: "backup", Order: binary.LittleEndian}
 
-// shelf is a Medium in memory whose volumes hold room() bytes each.
-type shelf struct {
+// memoryMedium is a Medium in memory. It calls room for the size of each volume.
+type memoryMedium struct {
 	t       *testing.T
 	block   int
 	room    func() int
@@ -28,20 +28,27 @@ type shelf struct {
 	volumes [][]byte
 }
 
-func newShelf(t *testing.T, blockKiB int, room func() int) *shelf {
-	s := &shelf{t: t, block: blockKiB * RecordSize, room: room}
+func newMemoryMedium(t *testing.T, blockKiB int, room func() int) *memoryMedium {
+	s := &memoryMedium{t: t, block: blockKiB * RecordSize, room: room}
 	_ = s.NextVolume()
 	return s
 }
 
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func endless() int { return 1 << 30 }
 
-func (s *shelf) NextVolume() error {
+func (s *memoryMedium) NextVolume() error {
 	s.volumes, s.left = append(s.volumes, nil), s.room()
 	return nil
 }
 
-func (s *shelf) Write(p []byte) (int, error) {
+func (s *memoryMedium) Write(p []byte) (int, error) {
 	if len(p) == 0 || len(p)%s.block != 0 {
 		s.t.Errorf("a write of %d bytes with blocks of %d", len(p), s.block)
 	}
@@ -54,22 +61,22 @@ func (s *shelf) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-type givenFile struct {
+type inputFile struct {
 	attr     ufs.Attr
 	spans    []Span
-	contents []byte // with zeros in holes
+	contents []byte // Holes appear as zeros.
 	area     []byte
 	damaged  bool
 }
 
-// randomFile has a size near a limit of the format, and holes of any multiple of 512 bytes.
-func randomFile(r *rand.Rand, ino ufs.Ino, large bool) givenFile {
+// randomFile returns a file whose size is near a limit of the format, with holes of any multiple of 512 bytes.
+func randomFile(r *rand.Rand, ino ufs.Ino, large bool) inputFile {
 	sizes := []int{0, 0, 512, 1024, 5000, 40 << 10}
 	if large {
 		sizes = []int{509 << 10, 511 << 10, 512 << 10, 1024 << 10}
 	}
 	size := max(0, sizes[r.IntN(len(sizes))]+r.IntN(3)-1)
-	f := givenFile{contents: make([]byte, size), area: make([]byte, []int{0, 0, 24, 1024, 3000}[r.IntN(5)]), damaged: r.IntN(4) == 0}
+	f := inputFile{contents: make([]byte, size), area: make([]byte, []int{0, 0, 24, 1024, 3000}[r.IntN(5)]), damaged: r.IntN(4) == 0}
 	f.attr = ufs.Attr{Ino: ino, Mode: ufs.TypeFile | 0o644, Size: int64(size), ExtSize: int32(len(f.area)), UID: r.Uint32()}
 	noise := rand.NewChaCha8([32]byte{byte(r.Uint32())})
 	_, _ = noise.Read(f.area)
@@ -85,7 +92,7 @@ func randomFile(r *rand.Rand, ino ufs.Ino, large bool) givenFile {
 	return f
 }
 
-func (f *givenFile) writeTo(w *Writer) error {
+func (f *inputFile) writeTo(w *Writer) error {
 	_ = w.Begin(&f.attr)
 	for spans := range slices.Chunk(f.spans, 3) {
 		var data []byte
@@ -106,15 +113,15 @@ type entry struct {
 	data []byte
 }
 
-// walkVolumes checks all that a restore expects of volumes, headers and the seal.
+// walkVolumes checks the volumes, the headers and the seal. It returns the maps and files, and the number of records.
 func walkVolumes(t *testing.T, volumes [][]byte) (entries []entry, number int64) {
 	t.Helper()
 	owed, final, again := 0, false, make([]byte, RecordSize)
-	// The seal, as the format's page defines it.
+	// The seal is computed independently here, as docs/archive-format.md defines it.
 	var sealed uint64
-	var stretch []byte
+	var chunk []byte
 	seal := func() uint64 {
-		return xxh3.Hash(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, sealed), xxh3.Hash(stretch)))
+		return xxh3.Hash(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, sealed), xxh3.Hash(chunk)))
 	}
 	for v, volume := range volumes {
 		first := number
@@ -146,8 +153,8 @@ func walkVolumes(t *testing.T, volumes [][]byte) (entries []entry, number int64)
 			default:
 				entries, owed = append(entries, entry{Header: h}), h.DataRecords()
 			}
-			if stretch = append(stretch, record...); len(stretch) == 64*RecordSize {
-				sealed, stretch = seal(), stretch[:0]
+			if chunk = append(chunk, record...); len(chunk) == 64*RecordSize {
+				sealed, chunk = seal(), chunk[:0]
 			}
 			number++
 		}
@@ -158,8 +165,8 @@ func walkVolumes(t *testing.T, volumes [][]byte) (entries []entry, number int64)
 	return entries, number
 }
 
-// checkFile compares the first entries with f, and returns the others.
-func checkFile(t *testing.T, f *givenFile, entries []entry) []entry {
+// checkFile compares the first entries with f, and returns the remaining entries.
+func checkFile(t *testing.T, f *inputFile, entries []entry) []entry {
 	t.Helper()
 	dataSlots := int(records(f.attr.Size))
 	present := make([]byte, dataSlots)
@@ -205,7 +212,7 @@ func TestWriterAtAnyBlockAndVolumeSize(t *testing.T) {
 	for seed := range uint64(testenv.Scale(60, 3000)) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		blockKiB := []int{1, 2, 10, 64, 1000}[seed%5]
-		medium := newShelf(t, blockKiB, []func() int{
+		medium := newMemoryMedium(t, blockKiB, []func() int{
 			endless,
 			func() int { return (2 + r.IntN(40)) * blockKiB * RecordSize },
 			func() int { return (2*blockKiB + 2 + r.IntN(400)) * 512 },
@@ -213,16 +220,14 @@ func TestWriterAtAnyBlockAndVolumeSize(t *testing.T) {
 		w, _ := NewWriter(medium, writerInfo, blockKiB)
 		inUse := ufs.Bitmap(bytes.Repeat([]byte{0xa5}, []int{1, 1024, 3000, 600 << 10}[r.IntN(4)]))
 		_ = w.Maps(inUse, inUse[:1])
-		files := make([]givenFile, 12)
+		files := make([]inputFile, 12)
 		for i := range files {
 			files[i] = randomFile(r, ufs.Ino(i+2), i%5 == 3)
 			_ = files[i].writeTo(w)
 		}
-		if err := w.Close(); err != nil {
-			t.Fatalf("seed %d: %v", seed, err)
-		}
-
 		t.Logf("seed %d", seed)
+		must(t, w.Close())
+
 		entries, total := walkVolumes(t, medium.volumes)
 		if w.Records() != total || w.Volumes() != len(medium.volumes) {
 			t.Fatalf("counted %d records on %d volumes, wrote %d on %d", w.Records(), w.Volumes(), total, len(medium.volumes))
@@ -246,9 +251,9 @@ func TestWriterAtAnyBlockAndVolumeSize(t *testing.T) {
 
 func TestWriterVolumeEndsAnywhereInTheLastBlock(t *testing.T) {
 	for room := 10 * RecordSize; room <= 21*RecordSize; room += 512 {
-		medium := newShelf(t, 10, func() int { return room })
+		medium := newMemoryMedium(t, 10, func() int { return room })
 		w, _ := NewWriter(medium, writerInfo, 10)
-		f := givenFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeFile, Size: 7000}, spans: []Span{{Offset: 0, Length: 7000}}, contents: bytes.Repeat([]byte("x"), 7000)}
+		f := inputFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeFile, Size: 7000}, spans: []Span{{Offset: 0, Length: 7000}}, contents: bytes.Repeat([]byte("x"), 7000)}
 		if err := errors.Join(w.Maps(nil, nil), f.writeTo(w), w.Close()); err != nil {
 			t.Fatalf("volumes of %d bytes: %v", room, err)
 		}
@@ -271,7 +276,7 @@ func TestWriterSwapsBigEndianDirectoriesAndAttributes(t *testing.T) {
 		info, out := writerInfo, new(bytes.Buffer)
 		info.Order, info.UFS1 = order, order == binary.BigEndian
 		w, _ := NewWriter(Stream(out), info, 10)
-		f := givenFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeDir, Size: 1536, ExtSize: 40}, spans: []Span{{Offset: 0, Length: 512}, {Offset: 512, Length: 1024}}, contents: dir, area: area}
+		f := inputFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeDir, Size: 1536, ExtSize: 40}, spans: []Span{{Offset: 0, Length: 512}, {Offset: 512, Length: 1024}}, contents: dir, area: area}
 		if err := errors.Join(f.writeTo(w), w.Close()); err != nil || order.Uint32(area) != 16 {
 			t.Fatalf("%v; the caller's area begins %x", err, area[:4])
 		}
@@ -293,14 +298,12 @@ func TestWriterEstimates(t *testing.T) {
 		{ufs.Attr{Mode: ufs.TypeFile, Size: 1 << 20}, true},
 		{ufs.Attr{Mode: ufs.TypeFile, Size: int64(testenv.Scale(1, 512)) << 30}, false},
 	} {
-		f, allocated := givenFile{attr: c.attr, area: make([]byte, c.attr.ExtSize)}, int64(c.attr.ExtSize)
+		f, allocated := inputFile{attr: c.attr, area: make([]byte, c.attr.ExtSize)}, int64(c.attr.ExtSize)
 		if c.dense {
 			f.spans, f.contents, allocated = []Span{{Offset: 0, Length: c.attr.Size}}, make([]byte, c.attr.Size), allocated+c.attr.Size
 		}
 		w, _ := NewWriter(Stream(io.Discard), writerInfo, 1)
-		if err := errors.Join(w.Maps(ufs.NewBitmap(9000), nil), f.writeTo(w), w.Close()); err != nil {
-			t.Fatal(err)
-		}
+		must(t, errors.Join(w.Maps(ufs.NewBitmap(9000), nil), f.writeTo(w), w.Close()))
 		if want := FixedRecords(9000, 1) + FileRecords(&c.attr, allocated); w.Records() != want {
 			t.Errorf("%+v: %d records, estimated %d", c.attr, w.Records(), want)
 		}
@@ -333,7 +336,7 @@ func TestWriterRefusesMisuse(t *testing.T) {
 
 func TestWriterGivesUpOnVolumesWithNoRoom(t *testing.T) {
 	for _, room := range []int{0, RecordSize, 9 * RecordSize} {
-		w, _ := NewWriter(newShelf(t, 10, func() int { return room }), writerInfo, 10)
+		w, _ := NewWriter(newMemoryMedium(t, 10, func() int { return room }), writerInfo, 10)
 		if err := w.Close(); err == nil || !strings.Contains(err.Error(), "no room") {
 			t.Errorf("volumes of %d bytes: %v", room, err)
 		}
