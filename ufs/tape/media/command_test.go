@@ -11,8 +11,8 @@ import (
 	"testing"
 )
 
-// TestOwnGroup is not a test but a stand-in for timeout(1), which not every system
-// has: it runs a command in a process group of its own.
+// TestOwnGroup is a helper process that runs a command in a process group of its own. It stands in for timeout(1), which
+// not every system has.
 func TestOwnGroup(t *testing.T) {
 	if line := os.Getenv("OWN_GROUP"); line != "" {
 		must(t, syscall.Setpgid(0, 0))
@@ -22,11 +22,11 @@ func TestOwnGroup(t *testing.T) {
 	}
 }
 
-// pipeline is an output to a command whose standard output the test follows.
+// pipeline is an output to a command whose standard output the test reads.
 type pipeline struct {
 	*Output
-	t    *testing.T
-	said *bufio.Reader
+	t      *testing.T
+	stdout *bufio.Reader
 }
 
 func startPipeline(ctx context.Context, t *testing.T, line string) pipeline {
@@ -44,15 +44,16 @@ func startPipeline(ctx context.Context, t *testing.T, line string) pipeline {
 
 func (p pipeline) awaitLine() {
 	p.t.Helper()
-	_, err := p.said.ReadString('\n')
+	_, err := p.stdout.ReadString('\n')
 	must(p.t, err)
 }
 
-// rest returns what else the pipeline says, once all its processes have ended.
-func (p pipeline) rest() string {
-	rest, err := io.ReadAll(p.said)
-	must(p.t, err)
-	return string(rest)
+// checkRest waits until all the pipeline's processes have ended, and checks what else they have printed.
+func (p pipeline) checkRest(want string) {
+	p.t.Helper()
+	if rest, err := io.ReadAll(p.stdout); err != nil || string(rest) != want {
+		p.t.Errorf("the pipeline went on to print %q, want %q: %v", rest, want, err)
+	}
 }
 
 func TestAbortedPipelineSeesNoEnd(t *testing.T) {
@@ -64,7 +65,7 @@ func TestAbortedPipelineSeesNoEnd(t *testing.T) {
 	for name, line := range map[string]string{
 		"shell":           `eval "$UPLOAD"`,
 		"pipeline":        `cat | cat | eval "$UPLOAD"`,
-		"deaf to signals": `trap '' HUP INT TERM; cat | sh -c "$UPLOAD"`,
+		"ignores signals": `trap '' HUP INT TERM; cat | sh -c "$UPLOAD"`,
 		"own group":       "cat | " + ownGroup,
 		"own group alone": ownGroup,
 		"busy forking":    `while :; do sleep 0; done & cat | eval "$UPLOAD"`,
@@ -75,9 +76,7 @@ func TestAbortedPipelineSeesNoEnd(t *testing.T) {
 			must(t, err)
 			p.awaitLine()
 			p.Close()
-			if rest := p.rest(); rest != "" {
-				t.Errorf("the pipeline went on to say %q", rest)
-			}
+			p.checkRest("")
 		})
 	}
 }
@@ -90,23 +89,17 @@ func TestCancelKillsACommandThatHasItsWholeInput(t *testing.T) {
 	go func() { finished <- p.Finish() }()
 	p.awaitLine()
 	cancel()
-	if err := <-finished; !errors.Is(err, context.Canceled) {
-		t.Error(err)
-	}
+	checkCancelled(t, <-finished)
 	p.Close()
-	if rest := p.rest(); rest != "" {
-		t.Errorf("the pipeline went on to say %q", rest)
-	}
+	p.checkRest("")
 }
 
-func TestFailedCommandTakesItsReadersAlong(t *testing.T) {
-	if findTerminal() != nil {
+func TestFailedCommandHasItsReadersKilled(t *testing.T) {
+	if hasTerminal() {
 		t.Skip("on a terminal, a process that has lost its parent cannot always be found")
 	}
 	p := startPipeline(t.Context(), t, "exec 3<&0; { cat <&3; echo published; } & exit 9")
-	if rest := p.rest(); rest != "" {
-		t.Errorf("the pipeline went on to say %q", rest)
-	}
+	p.checkRest("")
 	checkError(t, p.Finish(), "exit status 9")
 }
 
@@ -120,7 +113,5 @@ func TestFinishedCommandKeepsWhatItLeftRunning(t *testing.T) {
 	must(t, commit(p.Output))
 	_, err = gate.WriteString("\n")
 	must(t, err)
-	if rest := p.rest(); rest != "alive\n" {
-		t.Errorf("got %q", rest)
-	}
+	p.checkRest("alive\n")
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/klauspost/pgzip"
 )
 
-// compressors cut their input at fixed sizes, so the output does not depend on
+// compressors has a constructor for each method. All split their input at fixed sizes, so the output does not depend on
 // the number of cores.
 var compressors = map[string]func(io.Writer) (io.WriteCloser, error){
 	"zstd": func(w io.Writer) (io.WriteCloser, error) {
-		// A job is four windows, and each worker holds a few jobs.
+		// The compression window limits the memory: a job is four times its size, and each worker holds a few jobs.
 		z, err := zstd.NewWriter(w, zstd.WithConcurrentBlocks(true),
 			zstd.WithEncoderConcurrency(workers()), zstd.WithWindowSize(512<<10))
 		if err != nil {
@@ -28,5 +28,5 @@ var compressors = map[string]func(io.Writer) (io.WriteCloser, error){
 	},
 }
 
-// workers is at least 2, because with one zstd cuts its input differently.
+// workers returns at least 2, because zstd splits its input differently with a single worker.
 func workers() int { return max(2, runtime.GOMAXPROCS(0)) }

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Stored data goes to the disk in stretches, a few at a time, while the dump goes on.
+// A file or disk is written back in chunks while the dump goes on, with a few chunks in flight at a time.
 const (
-	stretch           = 8 << 20
-	stretchesInFlight = 4
+	writeBackChunk = 8 << 20
+	chunksInFlight = 4
 )
 
 var errEndOfMedium = errors.New("end of medium")
@@ -24,20 +24,20 @@ var errEndOfMedium = errors.New("end of medium")
 // file is a sink for a pipe, a plain file or a disk.
 type file struct {
 	*os.File
-	stored    bool  // it has a page cache, and can be synced
-	from, to  int64 // written, and not yet on its way to the disk
+	onDisk    bool  // The file has a page cache, and can be synced.
+	from, to  int64 // This range has been written, and its write-back has not begun.
 	writeBack errgroup.Group
 }
 
 func newFile(f *os.File) *file {
 	s := &file{File: f}
 	if info, err := f.Stat(); err == nil {
-		s.stored = info.Mode().IsRegular() || info.Mode().Type() == fs.ModeDevice
+		s.onDisk = info.Mode().IsRegular() || info.Mode().Type() == fs.ModeDevice
 	}
-	if s.stored {
+	if s.onDisk {
 		s.from, _ = f.Seek(0, io.SeekCurrent)
 		s.to = s.from
-		s.writeBack.SetLimit(stretchesInFlight)
+		s.writeBack.SetLimit(chunksInFlight)
 	} else {
 		enlargePipe(f)
 	}
@@ -47,15 +47,15 @@ func newFile(f *os.File) *file {
 func (f *file) Write(p []byte) (int, error) {
 	n, err := f.File.Write(p)
 	f.to += int64(n)
-	for ; f.stored && f.to-f.from >= stretch; f.from += stretch {
+	for ; f.onDisk && f.to-f.from >= writeBackChunk; f.from += writeBackChunk {
 		from := f.from
-		f.writeBack.Go(func() error { return evict(f.File, from, stretch) })
+		f.writeBack.Go(func() error { return writeBackAndEvict(f.File, from, writeBackChunk) })
 	}
 	return n, err
 }
 
 func (f *file) sync() error {
-	if !f.stored {
+	if !f.onDisk {
 		return nil
 	}
 	if err := f.writeBack.Wait(); err != nil {
@@ -98,7 +98,7 @@ func (d drive) Write(p []byte) (total int, err error) {
 	return total, nil
 }
 
-// control keeps f's descriptor open during call.
+// control calls a function with f's descriptor, and keeps the descriptor open until it returns.
 func control(f *os.File, call func(fd int) error) error {
 	conn, err := f.SyscallConn()
 	if err != nil {
@@ -111,11 +111,12 @@ func control(f *os.File, call func(fd int) error) error {
 	return callErr
 }
 
+// inPlace returns the sink that suits an open descriptor.
 func inPlace(fd int, t target, block int) sink {
 	f := os.NewFile(uintptr(fd), t.name)
-	// On the BSDs, /dev/fd/N looks like a tape until it is open.
-	if pipe := newPipe(f, block); pipe != nil {
-		return pipe
+	// The test for a pipe comes first, because on the BSDs /dev/fd/N looks like a tape until it is open.
+	if info, err := f.Stat(); err == nil && (info.Mode().Type() == fs.ModeNamedPipe || isStreamSocket(fd)) {
+		return newPipeSink(newFile(f), info, block)
 	}
 	if t.tape {
 		return drive{newFile(f), block}
@@ -123,7 +124,7 @@ func inPlace(fd int, t target, block int) sink {
 	return newFile(f)
 }
 
-// openStdout duplicates the descriptor: on descriptor 1, Go turns a closed pipe
+// openStdout writes to a duplicate of standard output. On descriptor 1 itself, Go would turn a write to a closed pipe
 // into a fatal signal instead of an error.
 func openStdout(t target, block int) (s sink, err error) {
 	err = control(os.Stdout, func(stdout int) error {
@@ -150,7 +151,7 @@ func openFIFO(ctx context.Context, t target, block int) (sink, error) {
 	for {
 		fd, err := unix.Open(t.path, unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 		if err == nil {
-			// Writes block, since NetBSD's kqueue never reports room in a named pipe.
+			// Writes must block, since NetBSD's kqueue never reports room in a named pipe.
 			_ = unix.SetNonblock(fd, false)
 			return inPlace(fd, t, block), nil
 		}

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// enlargePipe lets a whole write fit in a pipe. It does nothing to other files.
+// enlargePipe makes a pipe large enough for a whole write. It does nothing to other files.
 func enlargePipe(f *os.File) {
 	_ = control(f, func(fd int) error {
 		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, 1<<20)
@@ -15,9 +15,9 @@ func enlargePipe(f *os.File) {
 	})
 }
 
-// evict writes a range to the disk and drops it from the page cache. Its error
-// matters: the kernel reports a failed write-back once, so fsync will not.
-func evict(f *os.File, offset, length int64) error {
+// writeBackAndEvict writes a range to the disk and evicts it from the page cache. The caller must not ignore the error:
+// the kernel reports a failed write-back only once, so a later fsync would succeed.
+func writeBackAndEvict(f *os.File, offset, length int64) error {
 	return control(f, func(fd int) error {
 		err := unix.SyncFileRange(fd, offset, length, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
 		if err != nil && !errors.Is(err, errors.ErrUnsupported) {

@@ -4,8 +4,8 @@ package media
 
 import "os"
 
-// The BSDs size their pipes, and write behind a sequential writer, by themselves.
+// These do nothing on the BSDs, whose kernels grow pipes and write back sequential files without being asked.
 
 func enlargePipe(*os.File) {}
 
-func evict(*os.File, int64, int64) error { return nil }
+func writeBackAndEvict(*os.File, int64, int64) error { return nil }

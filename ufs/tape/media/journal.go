@@ -9,26 +9,27 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/warmdump/warmdump/ufs/display"
 )
 
-// No system call renames several files at once. So each file that is replaced first
-// gets a second, hidden name, and a journal lists those names. Until the journal says
-// that all new files are in place, any failure puts the old ones back: at once, or
-// after a kill when the next dump finds the journal.
+// No system call renames several files at once. So each file that is replaced first gets a second, hidden name, and a
+// journal lists those names. Until the journal says that all new files are in place, any failure puts the old ones
+// back. If the dump is killed, the next dump finds the journal and does so.
 //
-// A journal is one of these bytes, and then a list of changes in Go's gob encoding.
+// A journal consists of one of these state bytes, followed by a list of changes in Go's gob encoding.
 const (
 	stateUndo byte = 'u'
 	stateKeep byte = 'k'
 )
 
-// change is what happens to one name. The journal has its paths from its own directory.
+// change is what publishing does to one name. On disk, its paths are relative to the journal's directory.
 type change struct {
 	Path string
-	// Old is the hidden name of what Path held, if anything.
+	// Old is the hidden name for the file that was at Path. It is empty if there was none.
 	Old string
-	// New is the fingerprint of the file that takes the name, if one does.
+	// New is the fingerprint of the file that moves to Path. It is empty if the old file is only removed.
 	New string
 
 	staged *stagedFile
@@ -40,7 +41,7 @@ type journal struct {
 	changes []change
 }
 
-// fingerprint tells one file at path from the next. It is empty if there is none.
+// fingerprint identifies the file at path by its size and modification time. It is empty if there is no file.
 func fingerprint(path string) string {
 	info, err := os.Lstat(path)
 	if err != nil {
@@ -49,7 +50,7 @@ func fingerprint(path string) string {
 	return fmt.Sprintf("%d-%d", info.Size(), info.ModTime().UnixNano())
 }
 
-// rebased returns the changes with each path converted.
+// rebased returns a copy of the changes in which each path is converted.
 func rebased(changes []change, convert func(string) string) (converted []change) {
 	for _, c := range changes {
 		if c.Path = convert(c.Path); c.Old != "" {
@@ -60,11 +61,11 @@ func rebased(changes []change, convert func(string) string) (converted []change)
 	return converted
 }
 
-// beginJournal writes a journal beside a file.
+// beginJournal writes and syncs a journal in the directory of the file beside. The journal stays open and locked.
 func beginJournal(beside string, changes []change) (*journal, error) {
 	content := bytes.NewBuffer([]byte{stateUndo})
 	err := gob.NewEncoder(content).Encode(rebased(changes, func(path string) string {
-		relative, _ := filepath.Rel(filepath.Dir(beside), path) // both are absolute
+		relative, _ := filepath.Rel(filepath.Dir(beside), path) // This cannot fail, since both paths are absolute.
 		return relative
 	}))
 	if err != nil {
@@ -106,7 +107,7 @@ func (j *journal) syncDirs() error {
 // apply puts the new files in place.
 func (j *journal) apply() error {
 	for _, c := range j.changes {
-		// With a link the name is never missing, but not every file system has links.
+		// A hard link is preferred because Path then never disappears, but not every file system has links.
 		if c.Old != "" && (c.staged == nil || os.Link(c.Path, c.Old) != nil) {
 			if err := os.Rename(c.Path, c.Old); err != nil {
 				return c.target.wrap(err)
@@ -129,10 +130,10 @@ func (j *journal) apply() error {
 	return j.setState(stateKeep)
 }
 
-// undo gives each name back what it held, and ends the journal. A name that has
-// been given to yet another file is left alone, and so is its old file.
+// undo puts the old files back and removes the journal. If some third file has taken a name in the meantime, both that
+// file and the hidden old file are left alone.
 func (j *journal) undo() error {
-	_ = j.setState(stateUndo) // only for a kill from here on
+	_ = j.setState(stateUndo) // The state matters only if the dump is killed during the undo.
 	var failed error
 	for _, c := range j.changes {
 		now, old := fingerprint(c.Path), fingerprint(c.Old)
@@ -141,7 +142,7 @@ func (j *journal) undo() error {
 			failed = errors.Join(failed, os.Remove(c.Path))
 		case old == "":
 		case now == "" || now == c.New || now == old:
-			// Renaming one link over another of the same file does nothing.
+			// If both names are links to one file, the rename does nothing, and the hidden name must be removed.
 			if err := os.Rename(c.Old, c.Path); err != nil {
 				failed = errors.Join(failed, err)
 			} else {
@@ -155,7 +156,7 @@ func (j *journal) undo() error {
 	return os.Remove(j.file.Name())
 }
 
-// finish removes the old files, and ends the journal.
+// finish removes the old files and the journal.
 func (j *journal) finish() error {
 	for _, c := range j.changes {
 		if err := os.Remove(c.Old); c.Old != "" && err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -165,12 +166,12 @@ func (j *journal) finish() error {
 	return os.Remove(j.file.Name())
 }
 
-// recoverJournal ends the journal of a dump that was killed.
+// recoverJournal undoes or finishes the changes in the journal of a dump that was killed.
 func recoverJournal(file *os.File, log func(string)) error {
 	var state [1]byte
 	var changes []change
 	if _, err := file.Read(state[:]); err != nil || gob.NewDecoder(file).Decode(&changes) != nil || len(changes) == 0 {
-		return os.Remove(file.Name()) // nothing is changed before the journal is whole
+		return os.Remove(file.Name()) // The journal is incomplete, so the dump had not changed anything.
 	}
 	j := &journal{file, rebased(changes, func(path string) string { return filepath.Join(filepath.Dir(file.Name()), path) })}
 	if state[0] == stateKeep {
@@ -178,4 +179,18 @@ func recoverJournal(file *os.File, log func(string)) error {
 	}
 	log("A dump was killed as it replaced " + display.Text(j.changes[0].Path) + "; putting back what was there")
 	return j.undo()
+}
+
+// syncDirOf makes a file's name durable.
+func syncDirOf(path string) error {
+	dir, err := os.Open(filepath.Dir(path))
+	if err == nil {
+		defer dir.Close()
+		err = dir.Sync()
+	}
+	// A write-only directory cannot be opened, and some network file systems can sync only files.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }

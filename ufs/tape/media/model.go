@@ -1,20 +1,19 @@
 package media
 
-import "github.com/warmdump/warmdump/ufs/tape"
+import (
+	"cmp"
 
-// TapeKiB returns what a tape holds by dump(8)'s model of blocks and the gaps
-// between them. A zero density or length takes the model's default.
+	"github.com/warmdump/warmdump/ufs/tape"
+)
+
+// TapeKiB returns the capacity of a tape, by dump(8)'s model of blocks and the gaps between them. A density or length of
+// zero selects the model's default.
 func TapeKiB(densityBPI, feet int, cartridge bool, blockKiB int) int64 {
 	defaultBPI, defaultFeet := 1600, 2300
 	if cartridge {
 		defaultBPI, defaultFeet = 1000, 1700
 	}
-	if densityBPI == 0 {
-		densityBPI = defaultBPI
-	}
-	if feet == 0 {
-		feet = defaultFeet
-	}
+	densityBPI, feet = cmp.Or(densityBPI, defaultBPI), cmp.Or(feet, defaultFeet)
 	// Lengths are in tenths of an inch.
 	perTenth, gap := max(1, densityBPI/10), 8
 	switch {

@@ -1,9 +1,7 @@
-// Package media puts the volumes of an archive on files, devices, pipes,
-// commands and remote hosts.
+// Package media writes the volumes of an archive to files, devices, pipes, commands and remote hosts.
 //
-// Plain files appear under their names only at Publish, so a dump that fails
-// leaves the previous archive as it was. Everything else is written in place.
-// No call stays blocked once the context is cancelled.
+// Plain files appear under their names only at Publish, so a dump that fails leaves the previous archive as it was.
+// Everything else is written in place. No call stays blocked once the context is cancelled.
 package media
 
 import (
@@ -20,48 +18,40 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// minVolume holds a volume header and one more record.
+// minVolume is the size of the smallest useful volume: a volume header and one more record.
 const minVolume = 2 * tape.RecordSize
 
 // Options say where an archive goes. Either Names or Pipe is set.
 type Options struct {
-	Names     []string // of successive volumes: "-", a path, or [user@]host:path
-	Pipe      string   // a shell command, run for each volume
+	Names     []string // Each volume is named by "-", a path, or [user@]host:path.
+	Pipe      string   // This shell command is run for each volume.
 	BlockKiB  int
-	VolumeKiB int64                      // before compression; 0: until the medium ends
-	Compress  string                     // "", "zstd" or "gzip"
-	Source    os.FileInfo                // refused as an output, as is all that overlaps it
-	Live      os.FileInfo                // what Source is a snapshot of, or nil; refused likewise
-	Ask       func(question string) bool // nil: there is no terminal
-	// MakeRoom, if set, is called when the disk under a plain file is full. It
-	// reports whether it has freed space, so that the write is worth another try.
+	VolumeKiB int64                      // This limits a volume before compression. Zero means no limit.
+	Compress  string                     // This is "", "zstd" or "gzip".
+	Source    os.FileInfo                // An output that overlaps the source is refused.
+	Live      os.FileInfo                // If Source is a snapshot, this is its volume. It is refused too.
+	Ask       func(question string) bool // This is nil if there is no terminal.
+	// MakeRoom, if set, is called when the disk under a plain file is full. It reports whether it has freed space, in
+	// which case the write is retried.
 	MakeRoom func() bool
 	Log      func(line string)
 }
 
-// sink is one open volume. abort may be called while another method is blocked.
-type sink interface {
-	io.Writer
-	// finish returns once all that was written is safe.
-	finish() error
-	abort()
-}
-
-// Output is a tape.Medium. A whole archive ends with Finish and Publish, and any with Close.
+// Output is a tape.Medium. Call Finish and then Publish for a complete archive, and Close in any case.
 type Output struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	options Options
 	targets []target
-	limit   int64 // bytes a volume; 0: none
+	limit   int64 // A volume holds this many bytes. Zero means no limit.
 
 	volume     int
 	target     target
-	sink       sink           // nil between volumes
-	compressor io.WriteCloser // in front of sink, or nil
-	taken      int64          // bytes on this volume
+	sink       sink           // This is nil between volumes.
+	compressor io.WriteCloser // This writes to sink. It is nil without compression.
+	written    int64          // The volume has this many bytes, before compression.
 	staged     []*stagedFile
-	replaced   []*os.File
+	replaced   []*os.File // Publish has unlinked these older files, and Close frees them.
 }
 
 // Open checks all the names and starts the first volume.
@@ -72,7 +62,7 @@ func Open(ctx context.Context, options Options) (*Output, error) {
 	if options.Compress != "" && compressors[options.Compress] == nil {
 		return nil, fmt.Errorf("unknown compression %q: use zstd or gzip", options.Compress)
 	}
-	targets, err := findTargets(&options)
+	targets, err := resolveTargets(&options)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +70,7 @@ func Open(ctx context.Context, options Options) (*Output, error) {
 		options.Log = func(string) {}
 	}
 	o := &Output{options: options, targets: targets}
-	// As in dump(8), sizes do not apply to standard output: Amanda relies on it.
+	// As in dump(8), sizes do not apply to standard output. Amanda relies on that.
 	if options.VolumeKiB != 0 && targets[0].kind != kindStdout {
 		o.limit = (options.VolumeKiB - options.VolumeKiB%int64(options.BlockKiB)) * tape.RecordSize
 		if o.limit < minVolume {
@@ -109,20 +99,20 @@ func (o *Output) Write(blocks []byte) (int, error) {
 	}
 	fitting := blocks
 	if o.limit > 0 {
-		fitting = blocks[:min(int64(len(blocks)), o.limit-o.taken)]
+		fitting = blocks[:min(int64(len(blocks)), o.limit-o.written)]
 	}
 	w := o.sinkWriter()
 	if o.compressor != nil {
 		w = o.compressor
 	}
 	n, err := w.Write(fitting)
-	o.taken += int64(n)
+	o.written += int64(n)
 	switch {
 	case err == nil && n == len(blocks):
 		return n, nil
 	case err == nil:
 		return n, tape.ErrVolumeFull
-	case (errors.Is(err, syscall.ENOSPC) || errors.Is(err, errEndOfMedium)) && o.canGoOn():
+	case (errors.Is(err, syscall.ENOSPC) || errors.Is(err, errEndOfMedium)) && o.canContinue():
 		o.options.Log("End of medium on " + display.Text(o.target.name))
 		return n, tape.ErrVolumeFull
 	}
@@ -130,32 +120,17 @@ func (o *Output) Write(blocks []byte) (int, error) {
 }
 
 func (o *Output) sinkWriter() io.Writer {
-	t := &o.target
-	if plain := t.kind == kindFile || t.kind == kindStdout && t.info.Mode().IsRegular(); plain && o.options.MakeRoom != nil {
-		return interruptible{o.ctx, persistent{o.sink, o.options.MakeRoom}}
+	w := sinkWriter{ctx: o.ctx, sink: o.sink}
+	if t := &o.target; t.kind == kindFile || t.kind == kindStdout && t.info.Mode().IsRegular() {
+		w.makeRoom = o.options.MakeRoom
 	}
-	return interruptible{o.ctx, o.sink}
+	return w
 }
 
-// persistent is a writer that goes on after a full disk, for as long as room can be made.
-type persistent struct {
-	w        io.Writer
-	makeRoom func() bool
-}
-
-func (p persistent) Write(data []byte) (total int, _ error) {
-	for {
-		n, err := p.w.Write(data[total:])
-		if total += n; !errors.Is(err, syscall.ENOSPC) || !p.makeRoom() {
-			return total, err
-		}
-	}
-}
-
-// canGoOn reports whether a medium that has run out may be followed by another.
-func (o *Output) canGoOn() bool {
+// canContinue reports whether the archive can continue on another volume after the medium has filled up.
+func (o *Output) canContinue() bool {
 	// How much of a compressor's input reached the medium is unknown.
-	if o.compressor != nil || o.taken < minVolume {
+	if o.compressor != nil || o.written < minVolume {
 		return false
 	}
 	return o.volume < len(o.targets) || o.target.removable && o.options.Ask != nil
@@ -183,6 +158,7 @@ func (o *Output) NextVolume() error {
 	return nil
 }
 
+// awaitChange asks the operator to load the next medium, and waits for the answer.
 func (o *Output) awaitChange(t target) error {
 	if o.options.Ask == nil {
 		return fmt.Errorf("volume %d would overwrite an earlier one, and there is no terminal to ask for a change", o.volume+1)
@@ -197,7 +173,7 @@ func (o *Output) awaitChange(t target) error {
 
 func (o *Output) startVolume(t target) error {
 	o.volume++
-	o.target, o.taken = t, 0
+	o.target, o.written = t, 0
 	s, err := o.openSink(t)
 	if err != nil {
 		return t.wrap(err)
@@ -223,12 +199,14 @@ func (o *Output) openSink(t target) (sink, error) {
 	case kindCommand:
 		return startCommand(o.ctx, t.path, o.volume, block)
 	}
-	f, err := stage(t, o.options.Compress == "")
-	if err == nil {
-		o.staged = append(o.staged, f)
-		o.target.info, _ = f.Stat()
+	f, err := createHidden(t.path, partialFile)
+	if err != nil {
+		return nil, err
 	}
-	return f, err
+	staged := &stagedFile{file: newFile(f), target: t, compressed: o.options.Compress != ""}
+	o.staged = append(o.staged, staged)
+	o.target.info, _ = f.Stat()
+	return staged, nil
 }
 
 func (o *Output) finishVolume(finish func(sink) error) error {
@@ -249,22 +227,20 @@ func (o *Output) finishVolume(finish func(sink) error) error {
 	return nil
 }
 
-// Device returns the number of the file system that the present volume is being
-// written to, if that is a plain file here.
+// Device returns the device number of the file system that holds the current volume, if that is a local plain file.
 func (o *Output) Device() (uint64, bool) {
 	info := o.target.info
 	if info == nil || !info.Mode().IsRegular() {
 		return 0, false
 	}
-	return uint64(info.Sys().(*syscall.Stat_t).Dev), true //nolint:unconvert // it is narrower on some systems
+	return uint64(info.Sys().(*syscall.Stat_t).Dev), true //nolint:unconvert // Dev is narrower on some systems.
 }
 
-// Close ends the output. Unless the archive has been finished and published, that
-// stops commands and removes the files that have no name yet.
+// Close releases the output. It kills a command that has not finished, and removes files that were not published.
 func (o *Output) Close() {
 	o.cancel()
 	if o.compressor != nil {
-		_ = o.compressor.Close() // ends its goroutines; nothing more reaches the sink
+		_ = o.compressor.Close() // This ends its goroutines. The cancelled context keeps it from writing.
 	}
 	if o.sink != nil {
 		o.sink.abort()

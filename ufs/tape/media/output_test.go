@@ -53,10 +53,9 @@ func TestOldArchiveLastsUntilCommit(t *testing.T) {
 func TestLargeFile(t *testing.T) {
 	enter(t)
 	name := strings.Repeat("n", 255)
-	out, err := Open(t.Context(), Options{Names: []string{name}, BlockKiB: 1})
-	must(t, err)
-	data := bytes.Repeat([]byte("12345678"), (stretch+1024)/8)
-	_, err = out.Write(data)
+	out := mustOpen(t.Context(), t, Options{Names: []string{name}, BlockKiB: 1})
+	data := bytes.Repeat([]byte("12345678"), (writeBackChunk+1024)/8)
+	_, err := out.Write(data)
 	must(t, errors.Join(err, commit(out)))
 	checkContents(t, name, data)
 }
@@ -64,13 +63,12 @@ func TestLargeFile(t *testing.T) {
 func TestLinksAreFollowed(t *testing.T) {
 	enter(t)
 	must(t, errors.Join(os.MkdirAll("x/y", 0o700), os.Symlink("x/y", "deep"), os.Symlink("../real", "x/y/link")))
-	for range 2 { // dangling, then not
+	for range 2 { // The link dangles in the first round only.
 		must(t, dump(t, Options{Names: []string{"deep/link"}}))
 		checkContents(t, "x/real", sampleBytes(t, 10))
 	}
-	if _, err := os.Readlink("x/y/link"); err != nil {
-		t.Error(err)
-	}
+	_, err := os.Readlink("x/y/link")
+	must(t, err)
 }
 
 func setStdout(t *testing.T, f *os.File) {
@@ -140,15 +138,14 @@ func TestCancelUnblocksAStalledPipe(t *testing.T) {
 		r, w, err := os.Pipe()
 		must(t, err)
 		defer r.Close()
-		must(t, syscall.SetNonblock(int(w.Fd()), false)) // as a shell's pipe is
+		must(t, syscall.SetNonblock(int(w.Fd()), false)) // A shell's pipe blocks too.
 		setStdout(t, w)
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() {
 			_, _ = io.CopyN(io.Discard, r, 100)
 			cancel()
 		}()
-		out, err := Open(ctx, Options{Names: []string{"-"}, BlockKiB: 1, Compress: compress})
-		must(t, err)
+		out := mustOpen(ctx, t, Options{Names: []string{"-"}, BlockKiB: 1, Compress: compress})
 		if _, err = out.Write(noise); err == nil {
 			err = commit(out)
 		}
@@ -163,9 +160,8 @@ func TestFIFO(t *testing.T) {
 	must(t, syscall.Mkfifo("fifo", 0o600))
 	ctx, cancel := context.WithCancel(t.Context())
 	go cancel()
-	if _, err := Open(ctx, Options{Names: []string{"fifo"}, BlockKiB: 10}); !errors.Is(err, context.Canceled) {
-		t.Errorf("with no reader: %v", err)
-	}
+	_, err := Open(ctx, Options{Names: []string{"fifo"}, BlockKiB: 10})
+	checkCancelled(t, err) // The FIFO has no reader yet.
 
 	read := make(chan []byte)
 	go func() {
@@ -178,7 +174,7 @@ func TestFIFO(t *testing.T) {
 	}
 }
 
-// /dev/zero stands for a drive: a character device that takes all it is given.
+// /dev/zero stands in for a drive, since it is a character device that accepts every write.
 func TestDriveIsReusedOnlyAfterAQuestion(t *testing.T) {
 	drive := []string{"/dev/zero"}
 	checkError(t, dump(t, Options{Names: drive, VolumeKiB: 300}), "no name for the next")
@@ -191,7 +187,7 @@ func TestDriveIsReusedOnlyAfterAQuestion(t *testing.T) {
 	}
 }
 
-// A datagram socket keeps the bounds of each write, as a tape does.
+// A datagram socket preserves the boundaries between writes, as a tape does.
 func TestDriveGetsOneBlockAWrite(t *testing.T) {
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_DGRAM, 0)
 	must(t, err)
@@ -206,7 +202,7 @@ func TestDriveGetsOneBlockAWrite(t *testing.T) {
 	}
 }
 
-// smallDisk fills up after room bytes.
+// smallDisk is a sink that fails with ENOSPC after room bytes.
 type smallDisk struct {
 	sink
 	room int
@@ -223,8 +219,7 @@ func (d *smallDisk) Write(p []byte) (int, error) {
 func TestFullDisk(t *testing.T) {
 	prefix := enter(t) + "/v"
 	fill := func(names, room int) error {
-		out, err := Open(t.Context(), Options{Names: numbered(prefix, names), BlockKiB: 10})
-		must(t, err)
+		out := mustOpen(t.Context(), t, Options{Names: numbered(prefix, names), BlockKiB: 10})
 		defer out.Close()
 		out.sink = &smallDisk{out.sink, room}
 		if err := writeSample(out, 10); err != nil {
@@ -252,22 +247,18 @@ func TestCommand(t *testing.T) {
 	checkError(t, dump(t, Options{Pipe: "cat >/dev/null; test $DUMP_VOLUME != 2", VolumeKiB: 300}), "exit status 1")
 	checkError(t, dump(t, Options{Pipe: "true"}), "did not read the whole volume")
 
-	out, err := Open(t.Context(), Options{Pipe: "read line; touch whole", BlockKiB: 10})
-	must(t, err)
-	out.Close()
+	mustOpen(t.Context(), t, Options{Pipe: "read line; touch whole", BlockKiB: 10}).Close()
 	checkNames(t, numbered("v", 3)...)
 	checkRestore(t, prefix, 10)
 }
 
 func TestCancelEndsAStalledCommand(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	out, err := Open(ctx, Options{Pipe: "exec sleep 600", BlockKiB: 1})
-	must(t, err)
+	out := mustOpen(ctx, t, Options{Pipe: "exec sleep 600", BlockKiB: 1})
 	go cancel()
-	_, err = out.Write(make([]byte, 4<<20))
-	if out.Close(); !errors.Is(err, context.Canceled) {
-		t.Error(err)
-	}
+	_, err := out.Write(make([]byte, 4<<20))
+	out.Close()
+	checkCancelled(t, err)
 }
 
 func TestCompressionDoesNotDependOnCores(t *testing.T) {
@@ -283,9 +274,8 @@ func TestCompressionDoesNotDependOnCores(t *testing.T) {
 		var first []byte
 		for _, cores := range []int{1, 5} {
 			runtime.GOMAXPROCS(cores)
-			out, err := Open(t.Context(), Options{Names: []string{path}, BlockKiB: 1, Compress: method})
-			must(t, err)
-			_, err = out.Write(plain)
+			out := mustOpen(t.Context(), t, Options{Names: []string{path}, BlockKiB: 1, Compress: method})
+			_, err := out.Write(plain)
 			must(t, errors.Join(err, commit(out)))
 			if first == nil {
 				first, _ = os.ReadFile(path)
@@ -306,9 +296,9 @@ func TestTapeModel(t *testing.T) {
 		cartridge        bool
 		want             int64
 	}{
-		{0, 0, 10, false, 3834 * 10},    // 276000 tenths, 64+8 a block
-		{6250, 0, 32, false, 4843 * 32}, // 52+5
-		{0, 0, 10, true, 1729 * 10},     // 204000 tenths, 102+16
+		{0, 0, 10, false, 3834 * 10},    // The tape has 276000 tenths of an inch, and a block takes 64+8.
+		{6250, 0, 32, false, 4843 * 32}, // A block takes 52+5.
+		{0, 0, 10, true, 1729 * 10},     // The tape has 204000, and a block takes 102+16.
 		{0, 1, 10, false, 2 * 10},
 	} {
 		if got := TapeKiB(c.bpi, c.feet, c.cartridge, c.block); got != c.want {

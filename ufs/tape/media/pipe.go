@@ -2,50 +2,36 @@ package media
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 var errNotDrained = errors.New("the reader went away without reading the whole archive")
 
-// backlog is what the kernel tells a writer about the data that it has written.
+// backlog says whether the reader of a pipe or socket has read what was written to it.
 type backlog int
 
 const (
-	backlogWaiting   backlog = iota // the reader has more to read
-	backlogRead                     // the reader has read it
-	backlogMaybeRead                // it is read, or it leaves room of just the size of a smaller pipe
-	backlogAbandoned                // the reader is gone
+	backlogWaiting   backlog = iota // The reader has more to read.
+	backlogRead                     // The reader has read everything that it must.
+	backlogMaybeRead                // The pipe is empty, or its free room happens to equal the size of a smaller pipe.
+	backlogAbandoned                // The reader has closed its end.
 )
 
 // gauge measures the backlog of a descriptor.
 type gauge func(fd int) (backlog, error)
 
-// newPipe returns a sink for f that finishes only once the reader has read the
-// volume: a write that succeeds has only reached the kernel's buffer. It returns
-// nil if f is neither a pipe nor a stream socket.
-func newPipe(f *os.File, block int) sink {
-	info, err := f.Stat()
-	if err != nil || info.Mode().Type() != fs.ModeNamedPipe && !isStreamSocket(f) {
-		return nil
-	}
-	return watchPipe(newFile(f), info, block)
+func isStreamSocket(fd int) bool {
+	socketType, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
+	return err == nil && socketType == unix.SOCK_STREAM
 }
 
-func isStreamSocket(f *os.File) (stream bool) {
-	_ = control(f, func(fd int) error {
-		socketType, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
-		stream = err == nil && socketType == unix.SOCK_STREAM
-		return nil
-	})
-	return stream
-}
-
-// awaitReader polls, since no kernel wakes a writer when its pipe becomes empty.
-// Closing f ends the wait.
+// awaitReader waits until the reader has read the backlog: a successful write has only reached the kernel's buffer. It
+// polls, since no kernel wakes a writer when its pipe becomes empty. Closing f ends the wait.
 func awaitReader(f *os.File, measure gauge) (state backlog, err error) {
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		err = control(f, func(fd int) (err error) {
@@ -63,4 +49,20 @@ func awaitReader(f *os.File, measure gauge) (state backlog, err error) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// optionalBytes returns how many bytes at the end of a volume a reader may leave unread, given the last write to it.
+// restore stops at the first end record, and the others only fill the block. Compressed data must be read in full.
+func optionalBytes(last []byte) int {
+	return max(0, endRecordBytes(last)-tape.RecordSize)
+}
+
+// endRecordBytes returns the length of the end records at the end of data.
+func endRecordBytes(data []byte) int {
+	var h tape.Header
+	start := len(data)
+	for start >= tape.RecordSize && h.Decode(data[start-tape.RecordSize:start]) == nil && h.Kind == tape.KindEnd {
+		start -= tape.RecordSize
+	}
+	return len(data) - start
 }

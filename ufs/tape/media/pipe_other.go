@@ -9,16 +9,17 @@ import (
 	"syscall"
 )
 
-// The BSDs tell a writer the room in a pipe, but not its size. That changes with
-// use, and is a power of two in this range.
+// The BSDs tell a writer the free room in a pipe, but not the pipe's size. The size changes with use, and is a power
+// of two in this range.
 const (
 	smallestPipe = 4 << 10
 	largestPipe  = 64 << 10
 )
 
-func watchPipe(f *file, info fs.FileInfo, block int) sink {
-	judge := judgePipe
-	// Except on FreeBSD a named pipe is made of sockets, whose buffers keep their size.
+// newPipeSink returns a sink for a pipe or stream socket. It finishes only once the reader has read the volume.
+func newPipeSink(f *file, info fs.FileInfo, block int) sink {
+	backlogFor := pipeBacklog
+	// Except on FreeBSD, a named pipe is made of sockets, whose buffers keep their size.
 	named := info.Sys().(*syscall.Stat_t).Ino != 0
 	if info.Mode().Type() == fs.ModeSocket || named && runtime.GOOS != "freebsd" {
 		var roomAtFirst int
@@ -26,7 +27,7 @@ func watchPipe(f *file, info fs.FileInfo, block int) sink {
 			roomAtFirst, _, err = roomIn(fd)
 			return err
 		})
-		judge = func(room int) backlog {
+		backlogFor = func(room int) backlog {
 			if room < roomAtFirst {
 				return backlogWaiting
 			}
@@ -38,11 +39,11 @@ func watchPipe(f *file, info fs.FileInfo, block int) sink {
 		if abandoned {
 			return backlogAbandoned, nil
 		}
-		return judge(room), err
+		return backlogFor(room), err
 	}}
 }
 
-func judgePipe(room int) backlog {
+func pipeBacklog(room int) backlog {
 	switch {
 	case room < smallestPipe || bits.OnesCount(uint(room)) != 1:
 		return backlogWaiting

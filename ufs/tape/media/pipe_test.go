@@ -16,14 +16,14 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// eachPipe runs test for each kind of pipe, with its name as an output and its reading end.
+// eachPipe runs test for each kind of pipe. It passes the output name of the pipe and its reading end.
 func eachPipe(t *testing.T, test func(t *testing.T, name string, r *os.File)) {
 	pair := func(t *testing.T, fds [2]int) (r, w *os.File) {
 		r, w = os.NewFile(uintptr(fds[0]), "r"), os.NewFile(uintptr(fds[1]), "w")
 		t.Cleanup(func() { _, _ = r.Close(), w.Close() })
 		return r, w
 	}
-	shellPipe := func(t *testing.T) (r, w *os.File) { // unlike os.Pipe's, it blocks
+	shellPipe := func(t *testing.T) (r, w *os.File) { // Unlike os.Pipe, this makes a blocking pipe.
 		var fds [2]int
 		must(t, syscall.Pipe(fds[:]))
 		return pair(t, fds)
@@ -76,8 +76,7 @@ const emptyBody = 5 * tape.RecordSize
 
 // start opens an output, and writes and finishes it in the background.
 func start(ctx context.Context, t *testing.T, o Options, write func(*Output) error) <-chan error {
-	out, err := Open(ctx, o)
-	must(t, err)
+	out := mustOpen(ctx, t, o)
 	result := make(chan error, 1)
 	go func() {
 		err := write(out)
@@ -90,7 +89,7 @@ func start(ctx context.Context, t *testing.T, o Options, write func(*Output) err
 	return result
 }
 
-// checkWaiting gives a dump the time to finish too early.
+// checkWaiting checks that the dump does not finish within a short time.
 func checkWaiting(t *testing.T, result <-chan error) {
 	t.Helper()
 	select {
@@ -127,7 +126,7 @@ func TestReaderLeavesEarly(t *testing.T) {
 	}
 }
 
-// These sizes leave as much room in a BSD pipe as a smaller one has when it is empty.
+// With these sizes unread, a BSD pipe has as much free room as a smaller pipe that is empty.
 func TestUnreadPipeOfARoundSize(t *testing.T) {
 	for _, size := range []int{8 << 10, 12 << 10, 32 << 10, 48 << 10} {
 		r, w, err := os.Pipe()
@@ -172,7 +171,7 @@ func TestSlowReaderGetsEveryByte(t *testing.T) {
 	want := sampleBytes(t, 10)[:200_000]
 	eachPipe(t, func(t *testing.T, name string, r *os.File) {
 		result := start(t.Context(), t, Options{Names: []string{name}, BlockKiB: 10}, func(out *Output) (err error) {
-			for rest, size := want, 1; len(rest) > 0 && err == nil; size *= 3 { // uneven, as a compressor's writes are
+			for rest, size := want, 1; len(rest) > 0 && err == nil; size *= 3 { // A compressor's writes are uneven too.
 				var n int
 				n, err = out.Write(rest[:min(size%50_000, len(rest))])
 				rest = rest[n:]
@@ -198,8 +197,6 @@ func TestCancelEndsTheWaitForAReader(t *testing.T) {
 		result := start(ctx, t, Options{Names: []string{name}, BlockKiB: 10}, func(out *Output) error { return writeEmpty(out, 10) })
 		checkWaiting(t, result)
 		cancel()
-		if err := <-result; !errors.Is(err, context.Canceled) {
-			t.Error(err)
-		}
+		checkCancelled(t, <-result)
 	})
 }

@@ -14,19 +14,19 @@ import (
 // Finish syncs and closes the last volume.
 func (o *Output) Finish() error { return o.finishVolume(sink.finish) }
 
-// FinishDamaged is Finish for an archive that must not replace a good one. A command
-// takes the end of its input for success, so it is killed instead. After earlier
-// volumes it is too late for that, and the set is better complete.
+// FinishDamaged is Finish for an archive that must not replace a good one. A command would treat the end of its input as
+// success, so it is killed instead. If it has already finished earlier volumes, killing it protects nothing, and the set
+// is completed.
 func (o *Output) FinishDamaged() error {
 	c, ok := o.sink.(*command)
 	if !ok || o.volume > 1 {
 		return o.Finish()
 	}
 	o.options.Log("The command is stopped before the end of its input, so that it cannot replace a good archive; use -f - to pipe a damaged one to its end")
-	return o.finishVolume(func(sink) error { return c.finishUnfit() })
+	return o.finishVolume(func(sink) error { return c.finishDamaged() })
 }
 
-// Replaces reports whether a plain file of the archive has a name that holds something.
+// Replaces reports whether a non-empty file already exists under the name of one of the archive's plain files.
 func (o *Output) Replaces() bool {
 	return slices.ContainsFunc(o.staged, func(f *stagedFile) bool {
 		info, err := os.Stat(f.target.path)
@@ -34,11 +34,10 @@ func (o *Output) Replaces() bool {
 	})
 }
 
-// Publish gives the plain files of a finished archive their names, and then calls
-// record, if that is set. If anything fails, each name gets back what it held.
+// Publish renames the plain files of a finished archive into place, and then calls record, unless that is nil. If
+// anything fails, the older files are put back.
 //
-// A damaged archive replaces nothing. If one of its names is taken, all its files
-// go beside theirs, under a tape.DamagedName.
+// A damaged archive replaces nothing. If any of its names is taken, each of its files gets a tape.DamagedName.
 func (o *Output) Publish(damaged bool, record func() error) error {
 	if record == nil {
 		record = func() error { return nil }
@@ -46,7 +45,7 @@ func (o *Output) Publish(damaged bool, record func() error) error {
 	if len(o.staged) == 0 {
 		return record()
 	}
-	// The last volume's disk is the one that is known not to have filled up.
+	// The journal goes beside the last volume, because only that disk is known not to have filled up.
 	first, last := o.staged[0].target, o.staged[len(o.staged)-1].target
 	unlock, err := lockName(o.ctx, first.path)
 	if err != nil {
@@ -72,7 +71,7 @@ func (o *Output) Publish(damaged bool, record func() error) error {
 		if c.Path != c.target.path {
 			o.options.Log(fmt.Sprintf("%s is left as it was; the damaged archive is %s", display.Text(c.target.name), display.Text(c.Path)))
 		}
-		// Freeing a large file takes time. Held open, it is freed in Close, when no lock is held.
+		// Freeing a large file takes time. Keeping it open puts that off until Close, when no lock is held.
 		if old, err := os.OpenFile(c.Old, os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
 			o.replaced = append(o.replaced, old)
 		}
@@ -83,7 +82,7 @@ func (o *Output) Publish(damaged bool, record func() error) error {
 	return nil
 }
 
-// changes lists what Publish is to do.
+// changes lists the renames and removals that Publish must make.
 func (o *Output) changes(damaged bool) (changes []change) {
 	nameOf := func(f *stagedFile) string { return f.target.path }
 	if damaged && o.Replaces() {
@@ -109,29 +108,28 @@ func (o *Output) changes(damaged bool) (changes []change) {
 	return changes
 }
 
-// surplusVolumes returns the names that were given and not needed, and that hold
-// later volumes of the archive that is being replaced. Those are of no use without it.
+// surplusVolumes returns the names that were given but not needed, and that hold later volumes of the archive that is
+// being replaced. Those volumes are useless without the first.
 func (o *Output) surplusVolumes() (surplus []target) {
 	if o.volume >= len(o.targets) {
 		return nil
 	}
-	replaced, ok := headerOf(o.targets[0])
+	replaced := headerOf(o.targets[0])
 	for _, t := range o.targets[o.volume:] {
-		if h, isVolume := headerOf(t); ok && isVolume && h.Info == replaced.Info && h.Volume > replaced.Volume {
+		if h := headerOf(t); replaced.Volume > 0 && h.Volume > replaced.Volume && h.Info == replaced.Info {
 			surplus = append(surplus, t)
 		}
 	}
 	return surplus
 }
 
-func headerOf(t target) (_ tape.Header, ok bool) {
-	if t.kind != kindFile {
-		return tape.Header{}, false
+// headerOf returns the volume header in a plain file. It returns the zero Header for anything else.
+func headerOf(t target) tape.Header {
+	if t.kind == kindFile {
+		if v, err := tape.OpenVolume(t.path); err == nil {
+			defer v.Close()
+			return v.Header
+		}
 	}
-	v, err := tape.OpenVolume(t.path)
-	if err != nil {
-		return tape.Header{}, false
-	}
-	defer v.Close()
-	return v.Header, true
+	return tape.Header{}
 }

@@ -14,17 +14,15 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// volumeOf is the contents of a volume of a night's archive.
+// volumeOf returns distinct contents for each volume of each night's archive.
 func volumeOf(night, volume int) []byte {
 	return bytes.Repeat([]byte{byte(night), byte(volume)}, tape.RecordSize)
 }
 
-// finished writes one volume for each name, and stops before Publish.
+// finished returns an output with one volume for each name, ready for Publish.
 func finished(t *testing.T, night int, names ...string) *Output {
 	t.Helper()
-	out, err := Open(t.Context(), Options{Names: names, BlockKiB: 1})
-	must(t, err)
-	t.Cleanup(out.Close)
+	out := mustOpen(t.Context(), t, Options{Names: names, BlockKiB: 1})
 	for i := range names {
 		if i > 0 {
 			must(t, out.NextVolume())
@@ -65,7 +63,7 @@ func TestADamagedArchiveReplacesNothing(t *testing.T) {
 	checkNames(t, "a", "a.damaged", "a.damaged-2", "b", "b.damaged", "c.damaged", "empty")
 }
 
-func TestAFailureGivesEveryNameBack(t *testing.T) {
+func TestAFailurePutsEveryOldFileBack(t *testing.T) {
 	errRecord := errors.New("dumpdates is full")
 	for name, fail := range map[string]func(*Output) error{
 		"recording fails": func(out *Output) error { return out.Publish(false, func() error { return errRecord }) },
@@ -92,7 +90,7 @@ func TestAFailureGivesEveryNameBack(t *testing.T) {
 	}
 }
 
-// kill drops an output's locks and leaves its files.
+// kill simulates a killed dump: it releases the output's locks and leaves its files behind.
 func kill(out *Output, j *journal) {
 	for _, f := range out.staged {
 		_ = f.Close()
@@ -101,9 +99,9 @@ func kill(out *Output, j *journal) {
 	_ = j.file.Close()
 }
 
-func TestTheNextDumpMendsAKilledOne(t *testing.T) {
+func TestTheNextDumpRecoversAKilledOne(t *testing.T) {
 	for _, withLinks := range []bool{true, false} {
-		// The steps are two old files set aside, three renames, and the journal's change of state.
+		// Publishing has six steps: it hides two old files, renames three new ones and changes the journal's state.
 		for steps := range 7 {
 			t.Run(fmt.Sprint(withLinks, steps), func(t *testing.T) {
 				dir := enter(t)
@@ -138,7 +136,7 @@ func TestTheNextDumpMendsAKilledOne(t *testing.T) {
 	}
 }
 
-func TestAnOldJournalSparesALaterArchive(t *testing.T) {
+func TestAnOldJournalLeavesALaterArchiveAlone(t *testing.T) {
 	enter(t)
 	publish(t, 1, false, "a")
 	out := finished(t, 2, "a")
@@ -156,7 +154,7 @@ func TestOnlyAbandonedFilesAreCleanedUp(t *testing.T) {
 	for _, name := range []string{".a.warmdump-partial-1", ".monday.warmdump-partial-A" + hostTag(), ".a.warmdump-lock-0", ".a.warmdump-journal-A", foreign, stale, ".other"} {
 		must(t, os.WriteFile(name, nil, 0o600))
 	}
-	must(t, os.Chtimes(stale, time.Time{}, time.Now().Add(-2*foreignPatience)))
+	must(t, os.Chtimes(stale, time.Time{}, time.Now().Add(-2*otherHostGrace)))
 	publish(t, 2, false, "tuesday")
 	must(t, running.Publish(false, nil))
 	checkNames(t, foreign, ".other", "a", "tuesday")
@@ -182,7 +180,7 @@ func TestSetsThatArePublishedAtOnceDoNotMix(t *testing.T) {
 	}
 }
 
-func TestAShorterSetTakesTheOldOnesLastVolumesAway(t *testing.T) {
+func TestAShorterSetRemovesSurplusOldVolumes(t *testing.T) {
 	enter(t)
 	must(t, os.WriteFile("v005", []byte(strings.Repeat("no archive", 1000)), 0o600))
 	must(t, dump(t, Options{Names: numbered("v", 5), VolumeKiB: 200}))

@@ -20,18 +20,16 @@ import (
 )
 
 const (
-	// The BSDs' rmt reads the number as its own flags; Linux's reads the names.
+	// These give the flags of open(2) twice. The BSDs' rmt reads the number, and Linux's reads the names.
 	rmtOpenDevice = "1 O_WRONLY"
 	rmtOpenFile   = "1537 O_WRONLY|O_CREAT|O_TRUNC"
-	// rmtWindow is how many blocks go to a remote file before their answers are read.
-	rmtWindow = 128
-	rmtENOSPC = 28 // on Linux and the BSDs alike
+	// rmtBatchBlocks is how many blocks are sent to a remote file before their answers are read.
+	rmtBatchBlocks = 128
+	rmtENOSPC      = 28 // The number is the same on Linux and the BSDs.
 )
 
-// ssh puts the user and the host into the shell commands of its configuration.
-func validHost(host string) bool {
-	return regexp.MustCompile(`^(\w[\w.-]*@)?\w[\w.-]*$`).MatchString(host)
-}
+// validHost is strict because ssh puts the user and the host into the shell commands of its configuration.
+var validHost = regexp.MustCompile(`^(\w[\w.-]*@)?\w[\w.-]*$`)
 
 func shellQuote(word string) string {
 	if regexp.MustCompile(`^[\w/.][\w/.-]*$`).MatchString(word) {
@@ -44,11 +42,11 @@ func (t *target) onDevice() bool {
 	return strings.HasPrefix(t.path, "/dev/") && !strings.HasPrefix(t.path, "/dev/shm/")
 }
 
-func (t *target) findRemote(host string) error {
+func (t *target) resolveRemote(host string) error {
 	t.kind, t.host, t.name = kindRemote, host, host+":"+t.path
 	t.tape = t.onDevice() && t.path != os.DevNull
 	t.removable = t.tape
-	if !validHost(host) {
+	if !validHost.MatchString(host) {
 		return errors.New("not a valid [user@]host; put ./ before a local name that has a colon")
 	}
 	if t.path == "" || strings.ContainsAny(t.path, "\n\x00") {
@@ -59,13 +57,13 @@ func (t *target) findRemote(host string) error {
 
 // remote is a sink that speaks rmt(8) through $RSH.
 type remote struct {
-	cmd     *exec.Cmd
-	input   io.Closer
-	send    *bufio.Writer
-	answers *bufio.Reader
-	wait    func() error
-	block   int
-	window  int
+	cmd         *exec.Cmd
+	input       io.Closer
+	send        *bufio.Writer
+	answers     *bufio.Reader
+	wait        func() error
+	block       int
+	batchBlocks int
 }
 
 func openRemote(ctx context.Context, t target, block int) (sink, error) {
@@ -85,12 +83,12 @@ func openRemote(ctx context.Context, t target, block int) (sink, error) {
 	}
 	r := &remote{
 		cmd: cmd, input: input, send: bufio.NewWriterSize(input, 64<<10), answers: bufio.NewReader(output),
-		wait: sync.OnceValue(cmd.Wait), block: block, window: rmtWindow,
+		wait: sync.OnceValue(cmd.Wait), block: block, batchBlocks: rmtBatchBlocks,
 	}
 	mode := rmtOpenFile
 	if t.onDevice() {
-		// A tape may take a block after it has refused one, so each waits for the last.
-		mode, r.window = rmtOpenDevice, 1
+		// A tape may accept a block after it has refused one, so each block waits for the previous answer.
+		mode, r.batchBlocks = rmtOpenDevice, 1
 	}
 	fmt.Fprintf(r.send, "O%s\n%s\n", t.path, mode)
 	if _, err := await(ctx, r.answer); err != nil {
@@ -101,10 +99,10 @@ func openRemote(ctx context.Context, t target, block int) (sink, error) {
 }
 
 func (r *remote) Write(p []byte) (total int, err error) {
-	for batch := range slices.Chunk(p, r.window*r.block) {
+	for batch := range slices.Chunk(p, r.batchBlocks*r.block) {
 		for block := range slices.Chunk(batch, r.block) {
 			fmt.Fprintf(r.send, "W%d\n", len(block))
-			_, _ = r.send.Write(block) // answer flushes, and sees the error
+			_, _ = r.send.Write(block) // answer reports any error when it flushes.
 		}
 		for block := range slices.Chunk(batch, r.block) {
 			n, answerErr := r.answer()
@@ -125,14 +123,14 @@ func (r *remote) Write(p []byte) (total int, err error) {
 	return total, err
 }
 
-// answer sends what is waiting and reads one answer.
+// answer flushes the buffered requests and reads one answer.
 func (r *remote) answer() (int, error) {
 	if r.send.Flush() != nil {
-		return 0, r.lost()
+		return 0, r.connectionError()
 	}
 	line, err := r.answers.ReadSlice('\n')
 	if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-		return 0, r.lost()
+		return 0, r.connectionError()
 	}
 	number, err := strconv.Atoi(strings.TrimSpace(string(line[1:])))
 	switch {
@@ -148,7 +146,8 @@ func (r *remote) answer() (int, error) {
 	return 0, errors.New(display.Text(strings.TrimSpace(string(message))))
 }
 
-func (r *remote) lost() error {
+// connectionError waits for the remote shell after the connection has broken, and returns the error to report.
+func (r *remote) connectionError() error {
 	_ = r.input.Close()
 	if err := r.wait(); err != nil {
 		return fmt.Errorf("the connection to rmt ended: %w", err)
@@ -162,7 +161,7 @@ func (r *remote) finish() error {
 		return err
 	}
 	_ = r.input.Close()
-	_ = r.wait() // the volume is closed, however the connection ends
+	_ = r.wait() // rmt has closed the volume, so the exit status no longer matters.
 	return nil
 }
 

@@ -11,16 +11,16 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// standIn takes the place of ssh. It notes the host, then runs script here.
-func standIn(t *testing.T, script string) {
+// fakeSSH replaces ssh with a local script, and has each call append its host to the file "hosts".
+func fakeSSH(t *testing.T, script string) {
 	enter(t)
 	must(t, os.WriteFile("rsh", []byte(`echo "$1" >>hosts; shift; `+script), 0o600))
 	t.Setenv("RSH", "/bin/sh rsh")
 }
 
-// withRmt has the stand-in run a real rmt through a shell, as ssh would.
+// withRmt replaces ssh with a script that runs a real rmt through a shell, as ssh would.
 func withRmt(t *testing.T, program string) {
-	standIn(t, `exec /bin/sh -c "$*"`)
+	fakeSSH(t, `exec /bin/sh -c "$*"`)
 	must(t, os.Symlink(testenv.Tool(t, program), "it's rmt"))
 	t.Setenv("RMT", "./it's rmt")
 }
@@ -60,7 +60,7 @@ func TestRemoteFailures(t *testing.T) {
 		`printf 'A0\nA10240\nE28\nx\n'` + drain: "no space left",
 		`printf 'A0\nA10240\nA0\n'` + drain:     "end of medium",
 	} {
-		standIn(t, script)
+		fakeSSH(t, script)
 		err := dump(t, Options{Names: []string{"vault:/dev/sa0"}})
 		if checkError(t, err, want); err != nil && strings.Contains(err.Error(), "\033") {
 			t.Errorf("%q is not escaped", err)
@@ -69,10 +69,8 @@ func TestRemoteFailures(t *testing.T) {
 }
 
 func TestRemoteEndOfTape(t *testing.T) {
-	standIn(t, `printf 'A0\nA10240\nA4096\nA0\n'; exec cat 3>&1 >sent`)
-	out, err := Open(t.Context(), Options{Names: []string{"vault:/dev/sa0"}, BlockKiB: 10, Ask: func(string) bool { return true }})
-	must(t, err)
-	defer out.Close()
+	fakeSSH(t, `printf 'A0\nA10240\nA4096\nA0\n'; exec cat 3>&1 >sent`)
+	out := mustOpen(t.Context(), t, Options{Names: []string{"vault:/dev/sa0"}, BlockKiB: 10, Ask: func(string) bool { return true }})
 	if n, err := out.Write(make([]byte, 50<<10)); n != 14<<10 || !errors.Is(err, tape.ErrVolumeFull) {
 		t.Errorf("took %d bytes: %v", n, err)
 	}

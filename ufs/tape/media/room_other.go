@@ -4,7 +4,7 @@ package media
 
 import "golang.org/x/sys/unix"
 
-// roomIn returns how much can be written to fd without waiting.
+// roomIn returns how much can be written to fd without waiting, and whether the reader is gone.
 func roomIn(fd int) (room int, abandoned bool, err error) {
 	queue, err := unix.Kqueue()
 	if err != nil {
@@ -19,7 +19,7 @@ func roomIn(fd int) (room int, abandoned bool, err error) {
 	case events[0].Flags&unix.EV_ERROR == 0:
 		return int(events[0].Data), events[0].Flags&unix.EV_EOF != 0, nil
 	}
-	// A pipe that has no reader is refused.
+	// kqueue refuses a pipe that has no reader with EPIPE.
 	if errno := unix.Errno(events[0].Data); errno != unix.EPIPE {
 		return 0, false, errno
 	}

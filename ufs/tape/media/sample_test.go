@@ -2,7 +2,10 @@ package media
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -29,7 +32,7 @@ type sampleFile struct {
 	contents []byte
 }
 
-// sample holds the shapes that stock restores are known to trip over.
+// sample has the kinds of file that the stock restores are known to mishandle if they are archived carelessly.
 var sample = func() []sampleFile {
 	whole := func(size int64) []tape.Span { return []tape.Span{{Length: size}} }
 	files := []sampleFile{
@@ -53,7 +56,8 @@ var sample = func() []sampleFile {
 	return files
 }()
 
-// writeSample gives the Writer a big-endian volume, which Debian's restore could not read as it is.
+// writeSample archives the sample as a big-endian volume, which Debian's restore can read only if the Writer converts
+// it.
 func writeSample(m tape.Medium, blockKiB int) error {
 	order := binary.BigEndian
 	w, err := tape.NewWriter(m, tape.Info{Date: time.Unix(sampleTime, 0), Order: order}, blockKiB)
@@ -100,12 +104,10 @@ func sampleBytes(t *testing.T, blockKiB int) []byte {
 	return b.Bytes()
 }
 
-// dump writes the sample as a caller would.
+// dump opens an output, writes the sample to it and publishes it.
 func dump(t *testing.T, o Options) error {
 	t.Helper()
-	if o.BlockKiB == 0 {
-		o.BlockKiB = 10
-	}
+	o.BlockKiB = cmp.Or(o.BlockKiB, 10)
 	out, err := Open(t.Context(), o)
 	if err != nil {
 		return err
@@ -115,6 +117,15 @@ func dump(t *testing.T, o Options) error {
 		return err
 	}
 	return commit(out)
+}
+
+// mustOpen opens an output that is closed at the end of the test.
+func mustOpen(ctx context.Context, t *testing.T, o Options) *Output {
+	t.Helper()
+	out, err := Open(ctx, o)
+	must(t, err)
+	t.Cleanup(out.Close)
+	return out
 }
 
 // numbered returns the names that restore -M looks for.
@@ -130,7 +141,7 @@ func checkRestore(t *testing.T, prefix string, blockKiB int) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "restore"), "-r", "-M", "-b", fmt.Sprint(blockKiB), "-f", prefix)
 	cmd.Dir = t.TempDir()
-	cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir()) // its scratch files are named by the dump's date alone
+	cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir()) // restore names its scratch files by the dump's date alone.
 	output, err := cmd.CombinedOutput()
 	if rest := strings.ReplaceAll(string(output), "Converting to new file system format.\n", ""); err != nil || rest != "" {
 		t.Fatalf("restore: %v\n%s", err, output)
@@ -164,6 +175,13 @@ func checkError(t *testing.T, err error, want string) {
 	}
 }
 
+func checkCancelled(t *testing.T, err error) {
+	t.Helper()
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want a cancellation", err)
+	}
+}
+
 func checkContents(t *testing.T, path string, want []byte) {
 	t.Helper()
 	got, err := os.ReadFile(path)
@@ -173,7 +191,7 @@ func checkContents(t *testing.T, path string, want []byte) {
 	}
 }
 
-// checkNames compares with all that is in the current directory.
+// checkNames checks that the current directory holds exactly these names.
 func checkNames(t *testing.T, want ...string) {
 	t.Helper()
 	if got, _ := filepath.Glob("*"); !slices.Equal(got, want) {
@@ -181,14 +199,14 @@ func checkNames(t *testing.T, want ...string) {
 	}
 }
 
-// enter makes a new directory the current one.
+// enter changes to a new temporary directory, and returns its path.
 func enter(t *testing.T) string {
 	dir := t.TempDir()
 	t.Chdir(dir)
 	return dir
 }
 
-// commit ends a whole archive.
+// commit finishes, publishes and closes an output.
 func commit(out *Output) error {
 	defer out.Close()
 	if err := out.Finish(); err != nil {

@@ -29,18 +29,18 @@ const (
 
 var errIsSource = errors.New("the output is the source itself, or overlaps it")
 
-// target is what an output's name stands for.
+// target is the file, device, command or remote path that an output's name refers to.
 type target struct {
 	kind      kind
-	name      string      // for messages
-	host      string      // [user@]host of a remote
-	path      string      // of a plain file, with no link in it; or the command
-	info      os.FileInfo // nil if it does not exist here
-	removable bool        // a device that may hold a new medium for each volume
-	tape      bool        // each write makes one block on the medium
+	name      string      // Messages use this name.
+	host      string      // This is the [user@]host of a remote target.
+	path      string      // For a plain file, symlinks are resolved. For a command, this is its text.
+	info      os.FileInfo // This is nil unless the target exists on this host.
+	removable bool        // The device can take a new medium for each volume.
+	tape      bool        // Each write makes one block on the medium.
 }
 
-// wrap names the target as the user did, in place of any path in err.
+// wrap prefixes err with the name that the user gave, and removes any other path from it. It returns nil for nil.
 func (t target) wrap(err error) error {
 	if err == nil {
 		return nil
@@ -53,13 +53,14 @@ func (t target) wrap(err error) error {
 	return fmt.Errorf("%s: %w", display.Text(t.name), err)
 }
 
+// among reports whether one of the others is the same path or the same device.
 func (t target) among(others []target) bool {
 	return slices.ContainsFunc(others, func(other target) bool {
 		return t.host == other.host && t.path == other.path || t.kind == kindDevice && sameFile(t.info, other.info)
 	})
 }
 
-func findTargets(o *Options) ([]target, error) {
+func resolveTargets(o *Options) ([]target, error) {
 	if (o.Pipe == "") == (len(o.Names) == 0) {
 		return nil, errors.New("give either output names or a command")
 	}
@@ -67,7 +68,7 @@ func findTargets(o *Options) ([]target, error) {
 		return []target{{kind: kindCommand, name: o.Pipe, path: o.Pipe}}, nil
 	}
 	var targets []target
-	var host string // as in dump(8), host:a,b means two names on that host
+	var host string // As in dump(8), host:a,b means two names on that host.
 	for _, name := range o.Names {
 		if name == "" {
 			return nil, errors.New("an output's name is empty")
@@ -78,9 +79,9 @@ func findTargets(o *Options) ([]target, error) {
 		}
 		var err error
 		if t.kind == kindRemote || host != "" {
-			err = t.findRemote(host)
+			err = t.resolveRemote(host)
 		} else {
-			err = t.findLocal(o.Source, o.Live)
+			err = t.resolveLocal(o.Source, o.Live)
 		}
 		switch {
 		case err != nil:
@@ -99,7 +100,7 @@ func findTargets(o *Options) ([]target, error) {
 	return targets, nil
 }
 
-func (t *target) findLocal(source, live os.FileInfo) error {
+func (t *target) resolveLocal(source, live os.FileInfo) error {
 	var err error
 	if t.path == "-" || t.path == "/dev/stdout" {
 		t.kind, t.name = kindStdout, "standard output"
@@ -108,9 +109,9 @@ func (t *target) findLocal(source, live os.FileInfo) error {
 		t.info, err = os.Stat(t.path)
 	}
 	switch {
-	// A drive that is missing must not become a file in /dev.
+	// A missing drive is an error, so that the archive does not become a plain file in /dev.
 	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(t.path) != "/dev":
-		return t.findFile()
+		return t.resolveFile()
 	case err != nil:
 		return err
 	case backing.Overlaps(t.info, source) || backing.Overlaps(t.info, live):
@@ -126,11 +127,11 @@ func (t *target) findLocal(source, live os.FileInfo) error {
 	switch {
 	case t.kind == kindStdout:
 	case mode.IsRegular():
-		// Renaming would replace a file that its owner has protected.
+		// A rename ignores the file's mode, and would replace a file that its owner has write-protected.
 		if err := unix.Access(t.path, unix.W_OK); err != nil {
 			return err
 		}
-		return t.findFile()
+		return t.resolveFile()
 	case mode.IsDir():
 		return syscall.EISDIR
 	case mode&fs.ModeNamedPipe != 0:
@@ -141,11 +142,11 @@ func (t *target) findLocal(source, live os.FileInfo) error {
 	return nil
 }
 
-// findFile follows links to the name that will be replaced, which need not exist.
-func (t *target) findFile() error {
+// resolveFile sets t.path to the file that will be replaced, by following symlinks. That file need not exist.
+func (t *target) resolveFile() error {
 	const maxLinks = 40
 	for range maxLinks {
-		// Not filepath.Join or Dir: cleaning would cancel a link against "..".
+		// filepath.Dir and Join would clean the path, which is wrong where ".." follows a symlink.
 		dir, base := filepath.Split(t.path)
 		if !filepath.IsAbs(dir) {
 			cwd, err := os.Getwd()
@@ -170,7 +171,7 @@ func (t *target) findFile() error {
 	return syscall.ELOOP
 }
 
-// sameFile also sees through two nodes for one device.
+// sameFile is like os.SameFile, but also treats two nodes for one device as the same.
 func sameFile(a, b os.FileInfo) bool {
 	if a == nil || b == nil {
 		return false

@@ -1,5 +1,5 @@
-# Kills the pipeline of the shell $1, on the system $2, if standard input ends
-# without the order to leave. Descriptor 3 holds the pipeline's input open.
+# This script kills the pipeline of the shell with process ID $1 if standard input ends without the order "leave".
+# $2 names the operating system. Descriptor 3 holds the pipeline's input open.
 shell=$1 system=$2
 trap '' HUP INT QUIT TERM
 
@@ -20,15 +20,15 @@ processes() {
 	for dir in /proc/[0-9]*; do
 		read -r stat <"$dir/stat" || continue
 		case $stat in *") "*) set -- ${stat##*") "} ;; *) continue ;; esac
-		# What reads the input belongs to the pipeline even if its parent is gone.
+		# A process that reads the input belongs to the pipeline even if its parent is gone.
 		[ "$dir/fd/0" -ef /proc/self/fd/3 ] && set -- "$1" "$shell" "$3"
 		echo "${dir#/proc/} $2 $3 $1"
 	done
 }
 
-# survey adds the members' children and the processes in the groups that they lead.
-# It prints the members, newest first, and succeeds if none is new or still awake.
-survey() {
+# find_members reads the output of processes. It adds to the pipeline's members their children and the process groups
+# that they lead. It prints the members, newest first, and succeeds if none is new and all have stopped.
+find_members() {
 	settled=true
 	while read -r pid parent group state; do
 		case " $members " in
@@ -40,15 +40,15 @@ survey() {
 	$settled
 }
 
-# All are stopped before any is killed, as one's death is the end of the next one's
-# input. A signal takes time to act, and another user's process may never stop.
-members=$shell patience=20
-while [ "$patience" -gt 0 ]; do
+# All members are stopped before any is killed, because killing one ends the input of the next. The loop repeats since
+# a signal takes time to act, and it has a limit since another user's process may never stop.
+members=$shell tries=20
+while [ "$tries" -gt 0 ]; do
 	kill -s STOP -- $members "-$shell"
-	found=$(processes | survey) && break
+	found=$(processes | find_members) && break
 	members=${found:-$members}
-	patience=$((patience - 1))
+	tries=$((tries - 1))
 done
 
-# Children go first: the kernel wakes a stopped group that has lost its parent.
+# Children are killed first, because the kernel resumes a stopped group that has lost its parent.
 kill -s KILL -- $members "-$shell"

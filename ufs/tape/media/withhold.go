@@ -5,17 +5,16 @@ import (
 	"syscall"
 )
 
-// withholdingPipe is a sink for a pipe or socket whose kernel forgets what was
-// unread when the reader closes it. A reader that is done then looks like one that
-// failed, so the last bytes are withheld until all the others have been read.
+// withholdingPipe is a sink for a pipe or socket whose kernel discards unread data when the reader closes it. A reader
+// that has finished then looks like one that has failed, so the last bytes are withheld until all the others are read.
 type withholdingPipe struct {
 	*file
 	measure gauge
 	block   int
-	held    []byte // a whole block, so that the reader gets the others in one piece
+	held    []byte // A whole block is withheld, so that the earlier blocks are not split between writes.
 }
 
-// minWithheld is a byte to test a doubtful backlog with, and one to keep the reader waiting.
+// minWithheld allows for one byte that resolves backlogMaybeRead, and one that keeps the reader waiting.
 const minWithheld = 2
 
 func (p *withholdingPipe) Write(data []byte) (int, error) {
@@ -56,6 +55,7 @@ func (p *withholdingPipe) finish() error {
 	return p.Close()
 }
 
+// deliverHeld writes the withheld block. It sends the end records once the reader has read all that precedes them.
 func (p *withholdingPipe) deliverHeld() error {
 	if len(p.held) < minWithheld {
 		return p.send(p.held)
@@ -63,14 +63,14 @@ func (p *withholdingPipe) deliverHeld() error {
 	cut := len(p.held) - max(endRecordBytes(p.held), minWithheld)
 	state, err := p.deliver(p.held[:cut])
 	if err == nil && state == backlogMaybeRead {
-		// With one byte more, the room is a round size again only if the reader is keeping up.
+		// After one more byte, the free room can be a power of two again only if the reader is reading.
 		_, err = p.deliver(p.held[cut : cut+1])
 		cut++
 	}
 	if err != nil {
 		return err
 	}
-	needed := len(p.held) - spareBytes(p.held)
+	needed := len(p.held) - optionalBytes(p.held)
 	if err := p.send(p.held[cut:needed]); err != nil {
 		return err
 	}
