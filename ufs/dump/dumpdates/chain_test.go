@@ -10,7 +10,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// made is a dump of "a" that ran at a time, of a volume that last changed on day 1.
+// made describes a dump of the volume "a" that ran at the given time. The volume last changed on day 1.
 func made(t *testing.T, f File, level int, at time.Time) Dump {
 	d, table, moment := dumpOf(t, f, "a", level, day(1)), must(f.Read(t.Context())), tape.MomentOf(at)
 	d.Origin, _ = table.Place("a", tape.Origin{ID: tape.ID(moment) + tape.ID(level), Made: moment, Rank: moment})
@@ -19,9 +19,7 @@ func made(t *testing.T, f File, level int, at time.Time) Dump {
 
 func recordDump(t *testing.T, f File, d Dump) Dump {
 	t.Helper()
-	if err := f.Record(t.Context(), d); err != nil {
-		t.Fatal(err)
-	}
+	check(t, f.Record(t.Context(), d))
 	return d
 }
 
@@ -48,7 +46,7 @@ func TestABaseInTheFutureIsNeverUsed(t *testing.T) {
 	}
 }
 
-func TestAFullDumpEndsTheLowerLevelsThatWereDiscredited(t *testing.T) {
+func TestAFullDumpRemovesTheLinesOfLowerLevels(t *testing.T) {
 	f := newFile(t, stockLine("a", 0, day(5))+stockLine("b", 0, day(5)))
 	d := dumpOf(t, f, "a", 2, day(6))
 	d.Base, d.Date = nil, day(2)
@@ -64,18 +62,14 @@ func TestRanksRiseWhateverTheClockDoes(t *testing.T) {
 	f := newFile(t, "")
 	first := recordDump(t, f, made(t, f, 0, day(2)))
 	damaged := made(t, f, 1, day(29))
-	if err := f.NoteUnrecorded(damaged.Entry); err != nil {
-		t.Fatal(err)
-	}
+	check(t, f.NoteUnrecorded(damaged.Entry))
 	corrected := recordDump(t, f, made(t, f, 1, day(3)))
-	if err := os.Remove(f.Path); err != nil {
-		t.Fatal(err)
-	}
+	check(t, os.Remove(f.Path))
 	next := recordDump(t, f, made(t, f, 0, day(4)))
 	if first.Rank != first.Made || corrected.Compare(damaged.Origin) <= 0 || next.Compare(corrected.Origin) <= 0 {
 		t.Errorf("got %+v, %+v, %+v and %+v", first.Origin, damaged.Origin, corrected.Origin, next.Origin)
 	}
-	// So two dumps still go by the clock if dumpdates is rolled back between them.
+	// The rank stays the same, so that the clock still orders two dumps if dumpdates is rolled back between them.
 	if next.Rank != corrected.Rank {
 		t.Errorf("the rank went on from %d to %d", corrected.Rank, next.Rank)
 	}
@@ -91,7 +85,7 @@ func TestADumpWhoseBaseWasReplacedIsNotPublished(t *testing.T) {
 	f := newFile(t, "")
 	recordDump(t, f, made(t, f, 0, day(2)))
 	slow := made(t, f, 1, day(3))
-	recordDump(t, f, made(t, f, 0, day(4))) // its line is the same
+	recordDump(t, f, made(t, f, 0, day(4))) // This writes the same line as the first level 0.
 	slow.Publish = func(func() error) error { panic("published") }
 	if err := f.Record(t.Context(), slow); !errors.Is(err, ErrBaseReplaced) {
 		t.Errorf("got %v", err)
@@ -104,7 +98,7 @@ func TestAKillBetweenPublishingAndRecording(t *testing.T) {
 		for level := range 3 {
 			recordDump(t, f, made(t, f, level, day(2+level)))
 		}
-		// What the files hold at the moment of the kill is copied elsewhere.
+		// Publish copies the files elsewhere, to keep the state that a kill at that moment would leave.
 		killed, d := File{t.TempDir() + "/dumpdates", time.UTC}, made(t, f, 1, day(6))
 		d.Replaces = replaces
 		d.Publish = func(func() error) error {
@@ -114,19 +108,19 @@ func TestAKillBetweenPublishingAndRecording(t *testing.T) {
 		if err := f.Record(t.Context(), d); !errors.Is(err, os.ErrInvalid) {
 			t.Fatal(err)
 		}
-		checkBase(t, f, 3, 2, "") // a failure that was undone leaves no doubt
+		checkBase(t, f, 3, 2, "") // A failure that was undone leaves no entry in doubt.
 		checkBase(t, killed, 3, wantBase, map[bool]string{true: "was killed"}[replaces])
 		recordDump(t, killed, made(t, killed, 3, day(7)))
 		checkBase(t, killed, 4, 3, "")
 	}
 }
 
-func TestACensusOutlastsItsLineAsAWitness(t *testing.T) {
+func TestACensusIsKeptWhenTheStockDumpReplacesItsLine(t *testing.T) {
 	f := newFile(t, "")
 	recordDump(t, f, made(t, f, 0, day(2)))
 	overwrite(t, f, stockLine("a", 0, day(9)))
 	record(t, f, "b", 0, day(10))
 	if w := must(f.Read(t.Context())).Witness("a"); !w.Date.Equal(day(1)) || contents(w.Census) != "a0" {
-		t.Errorf("the witness is %+v", w)
+		t.Errorf("the latest dump with a census is %+v", w)
 	}
 }

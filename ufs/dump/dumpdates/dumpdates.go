@@ -1,10 +1,9 @@
-// Package dumpdates reads and updates the file in which dump(8) records when
-// each volume was last dumped at each level, sharing it with the stock dump.
+// Package dumpdates reads and updates the file in which dump(8) records when each volume was last dumped at each
+// level. The stock dump can use the same file.
 //
-// A line is a name, a level and a local time with no zone. What a line cannot
-// hold is kept in a private directory beside the file, PATH.warmdump: the exact
-// time, the dump's census, which archive it made and when, and a journal for the
-// length of an update. The file alone is enough to dump by.
+// A line holds a name, a level and a local time with no zone. A private directory beside the file, PATH.warmdump, holds
+// the rest: each dump's exact time, its census, the ID of its archive and when it ran, and a journal while an update
+// is in progress. Dumps work without that directory, by the dates alone.
 package dumpdates
 
 import (
@@ -19,7 +18,7 @@ import (
 // File is a dumpdates file, which need not exist yet.
 type File struct {
 	Path string
-	Zone *time.Location // in which its dates are written
+	Zone *time.Location // The file's dates are written in this zone.
 }
 
 // Read returns the file's entries.
@@ -37,10 +36,11 @@ func (f File) Read(ctx context.Context) (Table, error) {
 	return f.table(file.lines, file.side), nil
 }
 
+// table combines the file's lines with what the sidecar knows about them.
 func (f File) table(lines []line, side sidecar) (table Table) {
 	notes := side.notes()
 	for _, n := range notes {
-		run := Run{NameHash: n.name, Date: time.Unix(n.unix, 0), Origin: n.Origin}
+		run := Run{NameHash: n.nameHash, Date: time.Unix(n.unix, 0), Origin: n.Origin}
 		if n.kind == censusNote {
 			run.Census = side.path(n.fileName())
 		}
@@ -54,7 +54,7 @@ func (f File) table(lines []line, side sidecar) (table Table) {
 				e.Date, e.Census, e.Origin = time.Unix(c.unix, 0).In(f.Zone), side.path(c.fileName()), c.Origin
 			}
 			e.InDoubt = slices.ContainsFunc(notes, func(n note) bool {
-				return n.kind == replacingNote && n.level <= e.Level && e.origin().Compare(n.Origin) <= 0 && e.ID != n.ID && n.name == hashName(e.Name)
+				return n.kind == replacingNote && n.level <= e.Level && e.origin().Compare(n.Origin) <= 0 && e.ID != n.ID && n.nameHash == hashName(e.Name)
 			})
 			table.Entries = append(table.Entries, e)
 		case unreadableLine:

@@ -26,6 +26,13 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func newFile(t *testing.T, content string) File {
 	t.Helper()
 	f := File{filepath.Join(t.TempDir(), "dumpdates"), time.UTC}
@@ -35,14 +42,12 @@ func newFile(t *testing.T, content string) File {
 
 func overwrite(t *testing.T, f File, content string) {
 	t.Helper()
-	if err := os.WriteFile(f.Path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	check(t, os.WriteFile(f.Path, []byte(content), 0o600))
 }
 
 func contents(path string) string { return string(must(os.ReadFile(path))) }
 
-// dumpOf describes a dump on the base that the file gives it. Its census is its name and level.
+// dumpOf describes a dump that builds on the base that the file has for it. Its census holds its name and level.
 func dumpOf(t *testing.T, f File, name string, level int, date time.Time) Dump {
 	base, _ := must(f.Read(t.Context())).Base(name, level, date)
 	return Dump{
@@ -113,9 +118,7 @@ func TestRecordChangesOnlyItsOwnLines(t *testing.T) {
 	long := "/" + strings.Repeat("long/", 2000)
 	const others = "other\t3 Mon Jun  1 23:00:00 2026\nno date here\n"
 	f := newFile(t, others)
-	if err := os.Chmod(f.Path, 0o664); err != nil {
-		t.Fatal(err)
-	}
+	check(t, os.Chmod(f.Path, 0o664))
 	before := must(os.Stat(f.Path))
 	for level := range 4 {
 		record(t, f, "a", level, day(1+level))
@@ -230,9 +233,7 @@ func TestWaitForLockEndsWithContext(t *testing.T) {
 	} {
 		f := newFile(t, "")
 		holder := must(os.OpenFile(f.Path, os.O_RDWR, 0))
-		if err := lock(holder.Fd()); err != nil {
-			t.Fatal(err)
-		}
+		check(t, lock(holder.Fd()))
 		if _, err := f.Read(ctx); !errors.Is(err, context.Canceled) {
 			t.Errorf("read under another's %s: %v", name, err)
 		}
@@ -247,9 +248,7 @@ func TestCrashInMidUpdate(t *testing.T) {
 		before := must(newFile(t, string(change.Before)).Read(t.Context()))
 		after := must(newFile(t, string(change.After)).Read(t.Context()))
 		f := newFile(t, "")
-		if err := sidecar(f.Path+".warmdump").save(journalName, change.encode); err != nil {
-			t.Fatal(err)
-		}
+		check(t, sidecar(f.Path+".warmdump").save(journalName, change.encode))
 		written := change.padded()
 		old := make([]byte, len(written))
 		copy(old, change.Before)
@@ -273,7 +272,7 @@ func TestCrashInMidUpdate(t *testing.T) {
 	}
 }
 
-// fullDisk cannot grow.
+// fullDisk is a file that cannot grow beyond size.
 type fullDisk struct {
 	*os.File
 	size int
@@ -313,9 +312,7 @@ func TestRecordWithoutTheDirectoryOnlyWarns(t *testing.T) {
 func TestCheckRecord(t *testing.T) {
 	dir := t.TempDir()
 	fifo, absent := filepath.Join(dir, "fifo"), filepath.Join(dir, "absent")
-	if err := unix.Mkfifo(fifo, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	check(t, unix.Mkfifo(fifo, 0o600))
 	for _, c := range []struct{ path, name, want string }{
 		{absent, "a", "<nil>"},
 		{absent, "a b", "cannot hold"},
@@ -334,7 +331,7 @@ func TestCheckRecord(t *testing.T) {
 	}
 }
 
-// An update adds its line and changes the meaning of no other.
+// FuzzUpdate checks that an update adds its line, and changes the meaning of no other name's line.
 func FuzzUpdate(f *testing.F) {
 	f.Add([]byte(stockLine("a", 0, day(1)) + stockLine("new", 3, day(2))))
 	f.Add([]byte("\ufeffa\t1 Mon Jun 1 23:00:00 2026 -0330\r\n\n#\nnew x\x00"))

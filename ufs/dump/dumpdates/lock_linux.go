@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tryLock also takes the fcntl lock that Linux's dump takes: here the two kinds
-// do not exclude each other.
+// tryLock takes both the BSDs' flock and the fcntl lock that Linux's dump takes, because on Linux the two kinds do not
+// exclude each other.
 func tryLock(file *os.File, exclusive bool) error {
 	if err := tryFlock(file, exclusive); err != nil {
 		return err

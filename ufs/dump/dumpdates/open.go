@@ -15,24 +15,25 @@ import (
 
 const (
 	maxSize = 16 << 20
-	// Every dump holds the lock for a moment only.
-	lockPatience = 2 * time.Minute
-	lockRetry    = 5 * time.Millisecond
+	// This is ample, since a dump holds the lock for only a moment.
+	lockTimeout = 2 * time.Minute
+	lockRetry   = 5 * time.Millisecond
 )
 
-// lockedFile is an open, locked file and what it holds.
+// lockedFile is an open and locked dumpdates file, with its contents.
 type lockedFile struct {
 	*os.File
 	side  sidecar
-	raw   []byte
+	raw   []byte // These are the bytes on disk, even if an update has torn them.
 	lines []line
 }
 
+// openLocked opens a dumpdates file, waits for its lock and reads it. The lock is shared if flags is os.O_RDONLY.
 func openLocked(ctx context.Context, path string, flags int) (*lockedFile, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience, errors.New("another program keeps it locked"))
+	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, errors.New("another program keeps it locked"))
 	defer cancel()
 	for {
-		file, err := os.OpenFile(path, flags|unix.O_NONBLOCK, 0o644) // a FIFO must not block
+		file, err := os.OpenFile(path, flags|unix.O_NONBLOCK, 0o644) // Opening a FIFO must not block.
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +70,7 @@ func (f *lockedFile) load(exclusive bool) error {
 		return errors.New("not a dumpdates file: it is larger than 16 MiB")
 	}
 	f.side = sidecarOf(f.Name())
-	content := f.side.mend(f.raw)
+	content := f.side.replayJournal(f.raw)
 	f.lines = parse(content)
 	// An image or an archive named by mistake must not be rewritten.
 	hasEntry := slices.ContainsFunc(f.lines, func(l line) bool { return l.kind == entryLine })
@@ -79,7 +80,7 @@ func (f *lockedFile) load(exclusive bool) error {
 	return nil
 }
 
-// tryFlock takes the lock that the BSDs' dump takes.
+// tryFlock takes the lock that the BSDs' dump takes, without waiting.
 func tryFlock(file *os.File, exclusive bool) error {
 	how := unix.LOCK_SH
 	if exclusive {

@@ -21,20 +21,19 @@ var ErrBaseReplaced = errors.New("another dump has replaced the one that this on
 // Dump is a dump whose archive is written, and is ready to be published.
 type Dump struct {
 	Entry
-	// Base is what it builds on. It is nil for a full dump, whatever its level.
+	// Base is the dump that this one builds on. It is nil for a full dump, whatever its level.
 	Base        *Entry
 	WriteCensus func(io.Writer) error
-	// Publish puts the archive in place, calls record, and takes the archive back
-	// if that fails. Replaces says that it will write over an older archive.
-	Publish  func(record func() error) error
+	// Publish must put the archive in place and call record. If record fails, it must put the older archive back.
+	Publish func(record func() error) error
+	// Replaces says that Publish will overwrite an older archive.
 	Replaces bool
-	// Warn is told of trouble with the directory beside the file. Members of the
-	// group operator may write the file but not its directory, so that is no failure.
+	// Warn is called if the directory beside the file cannot be written. That is not a failure, because members of the
+	// group operator may write the file but not the directory that holds it.
 	Warn func(error)
 }
 
-// CheckRecord tells, without changing anything, whether Record could write a
-// line for the name.
+// CheckRecord checks that Record could write a line for the name. It changes nothing.
 func (f File) CheckRecord(ctx context.Context, name string) error {
 	if _, err := entryFor(name, 0, time.Unix(0, 0)); err != nil {
 		return err
@@ -51,8 +50,8 @@ func (f File) CheckRecord(ctx context.Context, name string) error {
 	return err
 }
 
-// Record publishes a dump and adds its line, both under the file's lock. The name
-// then has just the lines of the dump's chain: it loses all those above the base.
+// Record publishes a dump and adds its line, both under the file's lock. It removes all the name's lines above the
+// base's level, so that the remaining ones describe the dump's chain.
 func (f File) Record(ctx context.Context, d Dump) error {
 	added, err := entryFor(d.Name, d.Level, d.Date.In(f.Zone))
 	if err != nil {
@@ -73,13 +72,13 @@ func (f File) Record(ctx context.Context, d Dump) error {
 			return ErrBaseReplaced
 		}
 	}
-	// A kill between publishing and recording must leave a sign for the next dump.
+	// If the dump is killed between publishing and recording, this note tells the next dump.
 	pending := noteFor(unrecordedNote, added, d.Entry)
 	if d.Replaces {
 		pending.kind = replacingNote
 	}
 	if !slices.Contains(file.side.notes(), pending) {
-		_ = file.side.touch(pending.fileName()) // saving the census meets the same trouble, and tells of it
+		_ = file.side.touch(pending.fileName()) // If this fails, saving the census will fail too, and warn.
 		defer file.side.remove(pending.fileName())
 	}
 	return d.Publish(func() error {
@@ -90,37 +89,38 @@ func (f File) Record(ctx context.Context, d Dump) error {
 	})
 }
 
-// NoteUnrecorded remembers a dump that is about to be published and will not be
-// recorded, so that later ones are ranked after it. The file itself stays as it is.
+// NoteUnrecorded leaves a note of a dump that is about to be published but will not be recorded, so that later dumps are
+// ranked after it. The dumpdates file itself does not change.
 func (f File) NoteUnrecorded(e Entry) error {
 	l, err := entryFor(e.Name, e.Level, e.Date.In(f.Zone))
 	if err != nil {
 		return err
 	}
-	side, fresh := sidecarOf(f.Path), noteFor(unrecordedNote, l, e)
-	if err := side.touch(fresh.fileName()); err != nil {
+	side, newNote := sidecarOf(f.Path), noteFor(unrecordedNote, l, e)
+	if err := side.touch(newNote.fileName()); err != nil {
 		return err
 	}
 	for _, n := range side.notes() {
-		if n.kind == fresh.kind && n.name == fresh.name && n.Compare(fresh.Origin) < 0 {
+		if n.kind == newNote.kind && n.nameHash == newNote.nameHash && n.Compare(newNote.Origin) < 0 {
 			side.remove(n.fileName())
 		}
 	}
 	return nil
 }
 
+// add saves the dump's census, writes its line to the file, and removes the notes that are then stale.
 func (f *lockedFile) add(added line, baseLevel int, d *Dump) error {
 	lines := replace(f.lines, added, baseLevel)
 	change := update{Before: f.raw, After: render(lines)}
-	fresh := noteFor(censusNote, added, d.Entry)
+	newNote := noteFor(censusNote, added, d.Entry)
 	older := f.side.notes()
-	saveErr := f.side.save(fresh.fileName(), d.WriteCensus)
+	saveErr := f.side.save(newNote.fileName(), d.WriteCensus)
 	if err := cmp.Or(saveErr, f.side.save(journalName, change.encode)); err != nil {
 		d.Warn(err)
 	}
 	if err := change.apply(f); err != nil {
-		if !slices.Contains(older, fresh) {
-			f.side.remove(fresh.fileName())
+		if !slices.Contains(older, newNote) {
+			f.side.remove(newNote.fileName())
 		}
 		return err
 	}
@@ -134,13 +134,13 @@ func (f *lockedFile) add(added line, baseLevel int, d *Dump) error {
 		var stale bool
 		switch {
 		case n.kind != censusNote:
-			stale = n.name == fresh.name
+			stale = n.nameHash == newNote.nameHash
 		case n.belongsTo(added):
-			stale = n != fresh || saveErr != nil
-		case n.name == fresh.name:
+			stale = n != newNote || saveErr != nil
+		case n.nameHash == newNote.nameHash:
 			stale = !slices.ContainsFunc(lines, n.belongsTo)
-		default: // while another name has lines, even a census that has lost its own is a witness
-			stale = !named[n.name]
+		default: // Table.Witness uses another name's census for as long as that name has any line.
+			stale = !named[n.nameHash]
 		}
 		if stale {
 			f.side.remove(n.fileName())
@@ -149,7 +149,7 @@ func (f *lockedFile) add(added line, baseLevel int, d *Dump) error {
 	return nil
 }
 
-// replace puts added where the first line that it supersedes was, or at the end.
+// replace removes the lines of added's name above baseLevel. It puts added in place of the first, or else at the end.
 func replace(lines []line, added line, baseLevel int) []line {
 	superseded := func(l line) bool { return l.kind == entryLine && l.name == added.name && l.level > baseLevel }
 	first := slices.IndexFunc(lines, superseded)

@@ -15,32 +15,32 @@ type Entry struct {
 	Name   string
 	Level  int
 	Date   time.Time
-	Census string // the path of its census; empty if it has none
+	Census string // This is the path of the dump's census, or empty if it has none.
 	// Origin is zero if only the line is known.
 	tape.Origin
-	// InDoubt says that a later dump was killed as it wrote over an older archive,
-	// which may have been this one or one that it builds on.
+	// InDoubt says that a later dump was killed while it replaced an older archive. That may have been the archive of
+	// this dump, or of one that it builds on.
 	InDoubt bool
 }
 
-// Ran returns when the dump was made. The date of a volume at rest can be long before that.
+// Ran returns when the dump was made. For a volume at rest, Date can be much earlier.
 func (e Entry) Ran() time.Time { return cmp.Or(e.Made.Time(), e.Date) }
 
-// origin lets the date stand in where only the line is known.
+// origin returns the entry's Origin. If only the line is known, it derives one from the date.
 func (e Entry) origin() tape.Origin {
 	date := tape.MomentOf(e.Date)
 	return cmp.Or(e.Origin, tape.Origin{Made: date, Rank: date})
 }
 
-// Run is a dump that the directory beside the file knows of, recorded or not.
+// Run is a dump that has a note in the directory beside the file, whether or not it was recorded.
 type Run struct {
 	NameHash uint64
 	Date     time.Time
-	Census   string // empty if it was not recorded
+	Census   string // This is the path of the dump's census, or empty if it was not recorded.
 	tape.Origin
 }
 
-// Problem is a line that could not be read. Updates keep it.
+// Problem is a line that could not be parsed. Updates leave it in the file.
 type Problem struct {
 	Line int
 	Text string
@@ -53,8 +53,8 @@ type Table struct {
 	Unreadable []Problem
 }
 
-// Base returns the dump that an incremental builds on: the latest of that name at
-// a lower level that can be trusted, or nil. If a later one cannot, why says so.
+// Base returns the dump that an incremental builds on: the latest trustworthy dump of that name at a lower level, or
+// nil. If it passes over a later dump that cannot be trusted, why gives the reason.
 func (t Table) Base(name string, level int, now time.Time) (base *Entry, why string) {
 	lower := slices.DeleteFunc(slices.Clone(t.Entries), func(e Entry) bool {
 		return e.Name != name || e.Level >= level || e.Date.Unix() <= 0
@@ -75,8 +75,8 @@ func (t Table) Base(name string, level int, now time.Time) (base *Entry, why str
 	return base, ""
 }
 
-// follows reports whether e was made after a dump of a lower level. The stock dump
-// leaves outdated higher levels in the file, and warmdump does not.
+// follows reports whether e was made after a dump of a lower level. The stock dump leaves outdated higher levels in the
+// file, so its lines are compared by date. warmdump removes them, so two lines with a census are always in order.
 func (e Entry) follows(lower Entry) bool {
 	if e.Census == "" {
 		return !e.Date.Before(lower.Date)
@@ -84,8 +84,8 @@ func (e Entry) follows(lower Entry) bool {
 	return lower.Census != "" || !e.Ran().Before(lower.Date)
 }
 
-// Witness returns the latest dump of a name that has left a census, even if the
-// stock dump has since replaced its line. It is the zero Run if there is none.
+// Witness returns the latest dump of a name that has a census, even if the stock dump has since replaced its line. It
+// returns the zero Run if there is none.
 func (t Table) Witness(name string) (latest Run) {
 	for _, run := range t.Runs {
 		if run.NameHash == hashName(name) && run.Census != "" && cmp.Or(run.Compare(latest.Origin), run.Date.Compare(latest.Date)) > 0 {
@@ -95,7 +95,7 @@ func (t Table) Witness(name string) (latest Run) {
 	return latest
 }
 
-// Latest returns each name's latest dump, by name.
+// Latest returns the latest dump of each name, sorted by name.
 func (t Table) Latest() []Entry {
 	// Dumps of an idle volume can share a date, and then the higher level came later.
 	sorted := slices.SortedFunc(slices.Values(t.Entries), func(a, b Entry) int {
@@ -104,7 +104,7 @@ func (t Table) Latest() []Entry {
 	return slices.CompactFunc(sorted, func(a, b Entry) bool { return a.Name == b.Name })
 }
 
-// Run returns the origin of a dump, if it is known.
+// Run returns the origin of the dump that made an archive, if there is a note of it.
 func (t Table) Run(name string, id tape.ID) (tape.Origin, bool) {
 	i := slices.IndexFunc(t.Runs, func(run Run) bool { return run.ID == id && run.NameHash == hashName(name) })
 	if i < 0 {
@@ -113,8 +113,8 @@ func (t Table) Run(name string, id tape.ID) (tape.Origin, bool) {
 	return t.Runs[i].Origin, true
 }
 
-// Place ranks a new dump after all that are known of its name, whatever the clock
-// has done since. It also returns when the latest of those was made.
+// Place returns o with a rank that orders it after all known dumps of the name, even if the clock has been set back. It
+// also returns when the latest of those dumps was made.
 func (t Table) Place(name string, o tape.Origin) (_ tape.Origin, follows tape.Moment) {
 	var latest tape.Origin
 	for _, run := range t.Runs {
@@ -132,7 +132,7 @@ func (t Table) Place(name string, o tape.Origin) (_ tape.Origin, follows tape.Mo
 		}
 	}
 	if setBack || latest.Made > o.Made {
-		latest.Rank += tape.Second // a stock dump's date has no finer unit
+		latest.Rank += tape.Second // The stock dump's dates have no finer unit.
 	}
 	o.Rank = max(o.Rank, latest.Rank)
 	return o, latest.Made

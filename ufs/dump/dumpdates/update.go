@@ -8,18 +8,18 @@ import (
 	"os"
 )
 
-// update is a change to the file, and its record in the journal.
+// update is a change to the file. The journal holds it as JSON.
 //
-// It is made in place. Renaming a new file over the old would lose the line of
-// a stock dump that has the old one open and is waiting for its lock.
+// The file is rewritten in place. Renaming a new file over it would lose the line of a stock dump that has the old file
+// open and is waiting for its lock.
 type update struct {
 	Before, After []byte
 }
 
 func (u update) encode(w io.Writer) error { return json.NewEncoder(w).Encode(u) }
 
-// padded covers the old tail with blank lines, so that the file is sound
-// between the write and the truncation.
+// padded returns the new contents, with newlines added up to the old length. That keeps the file valid between the write
+// and the truncation.
 func (u update) padded() []byte {
 	return append(bytes.Clone(u.After), bytes.Repeat([]byte{'\n'}, max(0, len(u.Before)-len(u.After)))...)
 }
@@ -30,7 +30,7 @@ type rewritable interface {
 	Sync() error
 }
 
-// apply makes the change, or puts the old contents back.
+// apply writes the new contents. If that fails, it tries to put the old contents back.
 func (u update) apply(file rewritable) error {
 	rewrite := func(content []byte, size int) error {
 		if _, err := file.WriteAt(content, 0); err != nil {
@@ -40,20 +40,20 @@ func (u update) apply(file rewritable) error {
 	}
 	err := rewrite(u.padded(), len(u.After))
 	if err != nil {
-		_ = rewrite(u.Before, len(u.Before)) // failing this too, the journal remains
+		_ = rewrite(u.Before, len(u.Before)) // If this fails too, the journal is still there.
 	}
 	return err
 }
 
-// tore reports whether content is what a crash in this update could leave, as
-// opposed to the file before it or someone's later change.
-func (u update) tore(content []byte) bool {
+// couldHaveLeft reports whether a crash during this update could have left content in the file. It is false for the
+// contents before the update, and for a later change by another program.
+func (u update) couldHaveLeft(content []byte) bool {
 	written := u.padded()
 	if bytes.Equal(content, u.Before) || len(content) < min(len(u.Before), len(u.After)) || len(content) > len(written) {
 		return false
 	}
 	for i, b := range content {
-		var old byte // a file can grow before its new block is written
+		var old byte // A file can grow before its new block is written, and then reads as zeros.
 		if i < len(u.Before) {
 			old = u.Before[i]
 		}
@@ -64,11 +64,11 @@ func (u update) tore(content []byte) bool {
 	return true
 }
 
-// mend completes an update that a crash cut short.
-func (s sidecar) mend(content []byte) []byte {
+// replayJournal returns the new contents from the journal if a crash has torn an update, and content itself otherwise.
+func (s sidecar) replayJournal(content []byte) []byte {
 	var u update
 	journal, err := os.ReadFile(s.path(journalName))
-	if err == nil && json.Unmarshal(journal, &u) == nil && u.tore(content) {
+	if err == nil && json.Unmarshal(journal, &u) == nil && u.couldHaveLeft(content) {
 		return u.After
 	}
 	return content
