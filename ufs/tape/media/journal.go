@@ -5,6 +5,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -168,13 +169,16 @@ func (j *journal) finish() error {
 
 // recoverJournal undoes or finishes the changes in the journal of a dump that was killed.
 func recoverJournal(file *os.File, log func(string)) error {
-	var state [1]byte
+	content, err := io.ReadAll(file)
+	if err != nil {
+		return err
+	}
 	var changes []change
-	if _, err := file.Read(state[:]); err != nil || gob.NewDecoder(file).Decode(&changes) != nil || len(changes) == 0 {
+	if len(content) == 0 || gob.NewDecoder(bytes.NewReader(content[1:])).Decode(&changes) != nil || len(changes) == 0 {
 		return os.Remove(file.Name()) // The journal is incomplete, so the dump had not changed anything.
 	}
 	j := &journal{file, rebased(changes, func(path string) string { return filepath.Join(filepath.Dir(file.Name()), path) })}
-	if state[0] == stateKeep {
+	if content[0] == stateKeep {
 		return j.finish()
 	}
 	log("A dump was killed as it replaced " + display.Text(j.changes[0].Path) + "; putting back what was there")

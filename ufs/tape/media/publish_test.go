@@ -147,6 +147,17 @@ func TestAnOldJournalLeavesALaterArchiveAlone(t *testing.T) {
 	checkContents(t, "a", []byte("later"))
 }
 
+func TestAJournalThatCannotBeReadIsKept(t *testing.T) {
+	enter(t)
+	out := finished(t, 1, "a")
+	j, err := beginJournal(out.staged[0].target.path, out.changes(false))
+	must(t, err)
+	kill(out, j)
+	checkError(t, recoverJournal(j.file, nil), "closed") // Reading the closed file stands in for an I/O error.
+	_, err = os.Stat(j.file.Name())
+	must(t, err)
+}
+
 func TestOnlyAbandonedFilesAreCleanedUp(t *testing.T) {
 	enter(t)
 	running := finished(t, 1, "a")
