@@ -8,22 +8,22 @@ import (
 // Ino is an inode number.
 type Ino uint32
 
-// The inode numbers with a fixed meaning.
+// These inode numbers have a fixed meaning.
 const (
-	WhiteoutIno = 1 // named by whiteout entries; never allocated
+	WhiteoutIno = 1 // Whiteout entries refer to this inode, which is never allocated.
 	RootIno     = 2
 )
 
-// Time is a time as an inode holds it.
+// Time is a timestamp as an inode stores it.
 type Time struct {
 	Sec  int64
 	Nsec int32
 }
 
-// Time converts t.
+// Time converts t to a time.Time.
 func (t Time) Time() time.Time { return time.Unix(t.Sec, int64(t.Nsec)) }
 
-// Compare is -1, 0 or +1 as t is before, at or after u.
+// Compare returns -1 if t is before u, +1 if it is after u, and 0 if they are equal.
 func (t Time) Compare(u Time) int {
 	return cmp.Or(cmp.Compare(t.Sec, u.Sec), cmp.Compare(t.Nsec, u.Nsec))
 }
@@ -31,7 +31,7 @@ func (t Time) Compare(u Time) int {
 // Mode is a file's type and permissions.
 type Mode uint16
 
-// The file types.
+// These are the file types.
 const (
 	TypeFIFO     Mode = 0o010000
 	TypeChar     Mode = 0o020000
@@ -43,16 +43,16 @@ const (
 	TypeWhiteout Mode = 0o160000
 )
 
-// Type is m without its permissions.
+// Type returns m without its permissions.
 func (m Mode) Type() Mode { return m & 0o170000 }
 
-// Perm is m without its type; it includes the set-ID and sticky bits.
+// Perm returns the permissions in m, including the set-ID and sticky bits.
 func (m Mode) Perm() Mode { return m & 0o7777 }
 
-// EntryType is the type byte of a directory entry that names such a file.
+// EntryType returns the type byte of a directory entry for a file of this mode.
 func (m Mode) EntryType() uint8 { return uint8(m >> 12) }
 
-// File flags, as chflags(2) sets them. FlagLog marks the journal of NetBSD.
+// These are the file flags of chflags(2). FlagLog marks NetBSD's journal.
 const (
 	FlagNoDump          = 0x00000001
 	FlagImmutable       = 0x00000002
@@ -66,7 +66,7 @@ const (
 	FlagLog             = 0x00400000
 )
 
-// Attr is what an inode says of its file, wherever the data lies.
+// Attr holds a file's metadata: the fields of its inode, without the block pointers.
 type Attr struct {
 	Ino                        Ino
 	Mode                       Mode
@@ -76,19 +76,19 @@ type Attr struct {
 	Atime, Mtime, Ctime, Birth Time
 	Flags                      uint32
 	Gen                        uint32
-	Rdev                       uint64 // devices only
-	ExtSize                    int32  // bytes of extended attributes
+	Rdev                       uint64 // Rdev is set only for a device.
+	ExtSize                    int32  // ExtSize is the size of the extended attributes in bytes.
 }
 
-// Identity is what stays the same for as long as an inode's number belongs to one file.
+// Identity holds the fields that stay the same for as long as an inode number belongs to one file.
 type Identity struct {
 	Type  Mode
 	Gen   uint32
 	Birth Time
 }
 
-// Identity leaves out the birth time if there is a generation number, since
-// utimes(2) can move it.
+// Identity returns the file's identity. If there is a generation number, the birth time is left out,
+// because utimes(2) can change it.
 func (a *Attr) Identity() Identity {
 	if a.Gen != 0 {
 		return Identity{Type: a.Mode.Type(), Gen: a.Gen}
@@ -96,23 +96,23 @@ func (a *Attr) Identity() Identity {
 	return Identity{Type: a.Mode.Type(), Birth: a.Birth}
 }
 
-// Unique reports whether the next file with this number is bound to have another
-// identity. It is not on a UFS1 volume whose kernel sets no generation numbers.
+// Unique reports whether the next file to use this inode number is certain to have a different identity.
+// That is not so on a UFS1 volume whose kernel sets no generation numbers.
 func (id Identity) Unique() bool { return id.Gen != 0 || id.Birth != Time{} }
 
-// Succession says whether two states of an inode are of one file.
+// Succession says whether two states of an inode belong to the same file.
 type Succession int
 
-// Without generation numbers and birth times, a changed file looks like a new one.
+// The result is UnknownFile if the inode has changed and has neither a generation number nor a birth time.
+// A changed file then looks the same as a new one.
 const (
 	SameFile Succession = iota
 	OtherFile
 	UnknownFile
 )
 
-// Succession compares a with a later state. A file that had no generation number
-// may have been given one since. A directory of unknown identity is taken for the
-// same, as it has no contents to give away.
+// Succession compares a with a later state of the inode. A file that had no generation number may have been
+// given one since. A directory of unknown identity counts as the same file, since a mistake exposes no file's data.
 func (a *Attr) Succession(later *Attr) Succession {
 	numbered := a.Gen != 0 && later.Gen != 0
 	switch {
@@ -127,12 +127,12 @@ func (a *Attr) Succession(later *Attr) Succession {
 // Inode is a parsed inode.
 type Inode struct {
 	Attr
-	Allocated int64  // bytes held, with indirect and attribute blocks
-	Raw       []byte // as on disk; block pointers are read from here
+	Allocated int64  // Allocated counts the bytes of all its blocks, including indirect and attribute blocks.
+	Raw       []byte // Raw is the inode as it is on disk. The block pointers are read from it.
 }
 
 // Extent is a range of bytes, counted from the volume's start.
 type Extent struct{ Offset, Length int64 }
 
-// End is the offset just past e.
+// End returns the offset just past e.
 func (e Extent) End() int64 { return e.Offset + e.Length }

@@ -8,27 +8,27 @@ import (
 // ErrBadPointer reports a block pointer that cannot be followed.
 var ErrBadPointer = errors.New("impossible block pointer")
 
-// Run says that a file's bytes from Logical on lie at Extent. What no run covers is a hole.
+// A Run maps a file's bytes from offset Logical onward to an Extent. Bytes that no run covers are a hole.
 type Run struct {
 	Logical int64
 	Extent
 }
 
-// Span is a stretch of a file that has data. Offset is a multiple of 512.
+// A Span is a range of a file that holds data. Its Offset is a multiple of 512.
 type Span struct{ Offset, Length int64 }
 
-// Indirect is a block of pointers. Those of level 1 point to data, the others to the level below.
+// Indirect is a block of pointers. At level 1 they point to data, and at levels 2 and 3 to blocks of the level below.
 type Indirect struct {
-	Level   int   // 1 to 3
-	Logical int64 // the first byte of the file below it
+	Level   int
+	Logical int64 // Logical is the file offset of the first byte that the block maps.
 	Extent
 }
 
-// Span is how many bytes of a file lie below one indirect block. Level 0 is a data block.
+// Span returns how many bytes of a file one indirect block of this level maps. Level 0 is a data block.
 func (s *Superblock) Span(level int) int64 { return s.spans[level] }
 
-// Direct appends what the inode itself points to: its direct runs, and its up to three indirect blocks.
-// Inline symlinks and special files have neither. Otherwise it is like Expand.
+// Direct appends the runs of the inode's direct blocks to runs, and its up to three indirect blocks to below.
+// Inline symlinks and special files have neither. The rules of Expand apply here too.
 func (s *Superblock) Direct(in *Inode, runs []Run, below []Indirect) ([]Run, []Indirect, error) {
 	if _, inline := s.InlineLink(in); inline || in.Size == 0 {
 		return runs, below, nil
@@ -44,13 +44,12 @@ func (s *Superblock) Direct(in *Inode, runs []Run, below []Indirect) ([]Run, []I
 	return runs, below, m.err
 }
 
-// Expand appends what an indirect block points to, given its bytes: runs at level 1, else blocks.
-// Only what lies within the file's size counts, and the last run is cut there. Neighbours are merged,
-// but never with a run from before the call. A bad pointer is left out, as a hole, and gives ErrBadPointer
-// beside the rest.
+// Expand parses raw, the contents of an indirect block. It appends to runs at level 1, and to below at higher levels.
+// Pointers past the file's size are ignored, and the last run is cut at that size. Adjacent runs are merged, but never
+// with a run from before the call. A bad pointer becomes a hole, and ErrBadPointer is returned with the other results.
 //
-// Blocks that are named many times are not noticed: a caller that must end soon
-// stops when a file has mapped more bytes than the volume has.
+// Expand does not detect a block that many pointers refer to. To bound its work on a damaged volume, a caller
+// should stop when a file has mapped more bytes than the volume has.
 func (s *Superblock) Expand(in *Inode, block Indirect, raw []byte, runs []Run, below []Indirect) ([]Run, []Indirect, error) {
 	if len(raw) < s.BlockSize {
 		return runs, below, fmt.Errorf("%w: an indirect block of %d bytes", ErrBadPointer, len(raw))
@@ -72,7 +71,7 @@ type mapper struct {
 	s        *Superblock
 	size     int64
 	firstRun int
-	parent   int64 // where the array lies, if it is a block
+	parent   int64 // This is the offset of the indirect block that holds the array, or 0 for an inode.
 	err      error
 }
 
@@ -113,7 +112,7 @@ func (m *mapper) follow(pointer, length, logical int64) (Extent, bool) {
 	return Extent{}, false
 }
 
-// extent is the length bytes at a fragment, and whether they lie within the volume.
+// extent returns the range of length bytes that starts at a fragment, and whether it lies within the volume.
 func (s *Superblock) extent(fragment, length int64) (Extent, bool) {
 	e := Extent{fragment * int64(s.FragSize), length}
 	return e, fragment > 0 && fragment < s.frags && e.End() <= s.Size
@@ -123,7 +122,7 @@ func (s *Superblock) pointerSpace() int64 {
 	return int64((directBlocks + indirectLevels) * s.pointerSize)
 }
 
-// pointers is the inode's array of block pointers, which may hold a device number or a symlink instead.
+// pointers returns the inode's array of block pointers, which may hold a device number or a symlink's target instead.
 func (s *Superblock) pointers(in *Inode) []byte {
 	if s.Version == 1 {
 		return in.Raw[40:100]

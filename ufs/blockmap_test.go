@@ -9,6 +9,7 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/ufstest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestCorpusTripleIndirect(t *testing.T) {
@@ -29,7 +30,7 @@ func TestRuns(t *testing.T) {
 	})
 	s := image.Super
 	_, below, err := s.Direct(in, nil, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	self := uint64(below[0].Offset) / uint64(s.FragSize)
 	run := func(first, fragment, length int64) ufs.Run {
 		return ufs.Run{Logical: (12 + first) * block, Extent: ufs.Extent{Offset: fragment * 1024, Length: length}}

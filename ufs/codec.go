@@ -31,7 +31,7 @@ func (c codec) i64(b []byte, at int) int64 {
 	return int64(binary.LittleEndian.Uint64(b[at:]))
 }
 
-// The bits of fs_metackhash.
+// These bits of fs_metackhash say which structures have a check-hash.
 const (
 	hashSuperblock = 1 << iota
 	hashGroup
@@ -43,13 +43,13 @@ var (
 	zeroWord   [4]byte
 )
 
-// CheckHash is FreeBSD's hash of a superblock, group or inode, whose own hash field lies at raw[at:].
+// CheckHash returns FreeBSD's check-hash of a superblock, group header or inode. The hash field, at raw[at:], counts as zero.
 func CheckHash(raw []byte, at int) uint32 {
 	sum := crc32.Update(0, castagnoli, raw[:at])
 	sum = crc32.Update(sum, castagnoli, zeroWord[:])
 	return ^crc32.Update(sum, castagnoli, raw[at+4:])
 }
 
-func (c codec) hashHolds(raw []byte, at int) bool { return c.u32(raw, at) == CheckHash(raw, at) }
+func (c codec) hashMatches(raw []byte, at int) bool { return c.u32(raw, at) == CheckHash(raw, at) }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

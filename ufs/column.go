@@ -1,19 +1,19 @@
 package ufs
 
-const columnStep = 1 << 14
+const columnChunk = 1 << 14
 
-// Column holds a value for each of up to millions of inodes. It grows without
-// copying, where a slice would for a moment take twice its size. The zero Column is empty.
-type Column[T any] struct{ steps [][]T }
+// Column holds one value for each of up to millions of inodes. It grows without copying, whereas a growing
+// slice briefly needs twice its size. The zero Column is empty.
+type Column[T any] struct{ chunks [][]T }
 
 // Append adds a value at the end.
 func (c *Column[T]) Append(value T) {
-	if len(c.steps) == 0 || len(c.steps[len(c.steps)-1]) == columnStep {
-		c.steps = append(c.steps, make([]T, 0, columnStep))
+	if len(c.chunks) == 0 || len(c.chunks[len(c.chunks)-1]) == columnChunk {
+		c.chunks = append(c.chunks, make([]T, 0, columnChunk))
 	}
-	last := &c.steps[len(c.steps)-1]
+	last := &c.chunks[len(c.chunks)-1]
 	*last = append(*last, value)
 }
 
 // At returns the i'th value.
-func (c *Column[T]) At(i int) T { return c.steps[i/columnStep][i%columnStep] }
+func (c *Column[T]) At(i int) T { return c.chunks[i/columnChunk][i%columnChunk] }

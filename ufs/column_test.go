@@ -2,9 +2,9 @@ package ufs
 
 import "testing"
 
-func TestColumnAcrossSteps(t *testing.T) {
+func TestColumnAcrossChunks(t *testing.T) {
 	var c Column[int]
-	const count = 2*columnStep + 1
+	const count = 2*columnChunk + 1
 	for i := range count {
 		c.Append(-i)
 	}

@@ -24,30 +24,30 @@ const (
 //	inode u32 | distance to the next u16 | type u8 | name's length u8 | name | NUL, to a multiple of 4
 type DirFormat struct {
 	Order binary.ByteOrder
-	Old   bool // before 4.4BSD: a 16-bit name length and no type byte
-	Block int  // no entry crosses a multiple of this: 512, or 1024 on Darwin
+	Old   bool // Old is the format before 4.4BSD, with a 16-bit name length and no type byte.
+	Block int  // No entry crosses a multiple of Block, which is 512, or 1024 on Darwin.
 }
 
 // DirEntry is one name in a directory.
 type DirEntry struct {
 	Ino  Ino
-	Type uint8  // as Mode.EntryType; 0 in the old format
-	Name []byte // aliases the directory's data
+	Type uint8  // Type is as Mode.EntryType returns it, or 0 in the old format.
+	Name []byte // Name aliases the directory's data.
 }
 
-// Size is the least room that e takes.
+// Size returns the smallest number of bytes that e takes in a directory.
 func (e DirEntry) Size() int { return entrySize(len(e.Name)) }
 
 func entrySize(nameLength int) int { return roundUp(entryHeader+nameLength+1, 4) }
 
-// DirFormat is the format of the volume's directories.
+// DirFormat returns the format of the volume's directories.
 func (s *Superblock) DirFormat() DirFormat {
 	return DirFormat{Order: s.Order, Old: s.Version == 1 && s.inlineLimit == 0, Block: s.dirBlock}
 }
 
-// Entries yields the entries in data, which starts at a directory block; "." and ".." and whiteouts too.
-// No name is empty or holds a slash or NUL. At damage it yields ErrBadEntry and goes on:
-// at the next entry if only the name is bad, otherwise at the next directory block.
+// Entries yields the entries in data, including ".", ".." and whiteouts. The data must start at a directory block.
+// No name is empty or holds a slash or NUL. For a damaged entry it yields ErrBadEntry, and then continues
+// at the next entry if only the name is bad, and otherwise at the next directory block.
 func (f DirFormat) Entries(data []byte) iter.Seq2[DirEntry, error] {
 	return func(yield func(DirEntry, error) bool) {
 		for at := 0; at < len(data); {
@@ -94,7 +94,7 @@ func (f DirFormat) entry(data []byte, room int) (e DirEntry, distance int, fault
 // Pack lays entries out in whole directory blocks, and adds empty blocks up to at least size bytes.
 func (f DirFormat) Pack(entries iter.Seq[DirEntry], size int) []byte {
 	out := make([]byte, 0, roundUp(size, f.Block))
-	at := 0 // where the next entry goes if it fits
+	at := 0 // The next entry goes at this offset if it fits.
 	var last []byte
 	newBlock := func() {
 		at = len(out)
@@ -126,11 +126,11 @@ func (f DirFormat) Pack(entries iter.Seq[DirEntry], size int) []byte {
 	return out
 }
 
-// Portable returns the sound entries of data as every restore reads them: in the new format, in blocks
-// of 512 bytes, in the same byte order. That is data itself unless it is old, Darwin's or damaged.
+// Portable returns the valid entries of data in the form that every restore reads: the new format, in blocks of
+// 512 bytes, in the same byte order. It returns data itself unless that is damaged, or in the old or Darwin's format.
 // The result is never shorter than data, and seldom longer.
 func (f DirFormat) Portable(data []byte) []byte {
-	if !f.Old && f.Block == portableDirBlock && len(data)%portableDirBlock == 0 && f.sound(data) {
+	if !f.Old && f.Block == portableDirBlock && len(data)%portableDirBlock == 0 && f.valid(data) {
 		return data
 	}
 	return DirFormat{Order: f.Order, Block: portableDirBlock}.Pack(func(yield func(DirEntry) bool) {
@@ -142,7 +142,7 @@ func (f DirFormat) Portable(data []byte) []byte {
 	}, len(data))
 }
 
-func (f DirFormat) sound(data []byte) bool {
+func (f DirFormat) valid(data []byte) bool {
 	for _, err := range f.Entries(data) {
 		if err != nil {
 			return false

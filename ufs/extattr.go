@@ -7,10 +7,10 @@ import (
 	"iter"
 )
 
-// ErrBadAttr reports a record that makes the rest of an attribute area unreadable.
+// ErrBadAttr reports a damaged attribute, which makes the rest of its area unreadable.
 var ErrBadAttr = errors.New("damaged extended attribute")
 
-// The namespaces of extended attributes. ACLs are system attributes.
+// These are the namespaces of extended attributes. ACLs are system attributes.
 const (
 	NamespaceUser   = 1
 	NamespaceSystem = 2
@@ -22,10 +22,10 @@ const attrBlocks = 2
 type ExtAttr struct {
 	Namespace uint8
 	Name      string
-	Value     []byte // aliases the area
+	Value     []byte // Value aliases the attribute area.
 }
 
-// HostName is the name with its namespace, as in "user.comment".
+// HostName returns the name with its namespace, as in "user.comment".
 func (a ExtAttr) HostName() string {
 	switch a.Namespace {
 	case NamespaceUser:
@@ -36,7 +36,8 @@ func (a ExtAttr) HostName() string {
 	return fmt.Sprintf("namespace%d.%s", a.Namespace, a.Name)
 }
 
-// AttrExtents appends where the inode's attribute area lies: ExtSize bytes in all, or nothing and ErrBadPointer.
+// AttrExtents appends the extents of the inode's attribute area, which add up to ExtSize bytes.
+// If a pointer is bad, it appends nothing and returns ErrBadPointer.
 func (s *Superblock) AttrExtents(in *Inode, into []Extent) ([]Extent, error) {
 	before := len(into)
 	for i, left := 0, int64(in.ExtSize); left > 0; i, left = i+1, left-s.spans[0] {
@@ -50,11 +51,11 @@ func (s *Superblock) AttrExtents(in *Inode, into []Extent) ([]Extent, error) {
 	return into, nil
 }
 
-// ExtAttrs yields the attributes of an area, and ends with ErrBadAttr at damage. A record is
+// ExtAttrs yields the attributes in an area. If one is damaged, it yields ErrBadAttr and stops. An attribute is
 //
 //	length u32 | namespace u8 | value's padding u8 | name's length u8 | name | value
 //
-// with the name and the value each padded to a multiple of 8 bytes from the record's start.
+// with the name and the value each padded to a multiple of 8 bytes from the attribute's start.
 func ExtAttrs(order binary.ByteOrder, area []byte) iter.Seq2[ExtAttr, error] {
 	const header = 7
 	return func(yield func(ExtAttr, error) bool) {
@@ -65,7 +66,7 @@ func ExtAttrs(order binary.ByteOrder, area []byte) iter.Seq2[ExtAttr, error] {
 				return
 			}
 			length, nameEnd := int(order.Uint32(rest)), header+int(rest[6])
-			if length == 0 { // a crash can leave a zeroed tail, which the kernel takes as the end
+			if length == 0 { // A crash can leave a zeroed tail, which the kernel treats as the end.
 				return
 			}
 			valueAt, valueEnd := roundUp(nameEnd, 8), length-int(rest[5])

@@ -78,7 +78,7 @@ func FuzzGroup(f *testing.F) {
 	})
 }
 
-// FuzzInode takes the same bytes for every indirect block, and follows the first and last of each level.
+// FuzzInode uses the same bytes for every indirect block, and follows only the first two and the last in each.
 func FuzzInode(f *testing.F) {
 	images := seedImages(f)
 	for i, image := range images {

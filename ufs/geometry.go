@@ -5,15 +5,15 @@ import (
 	"fmt"
 )
 
-// Limits past which a volume or an inode is refused. Each is the format's own, or far above any real volume.
+// A volume or an inode outside these limits is refused. Each limit is the format's own, or far above any real volume.
 const (
 	MinBlockSize = 4096
 	MaxBlockSize = 65536
 	MinFragSize  = 512
-	MaxGroups    = 1 << 22 // 2.5 PiB at newfs's default group size
+	MaxGroups    = 1 << 22 // This is 2.5 PiB at newfs's default group size.
 	MaxInodes    = 1 << 32
 	MaxDirSize   = 1<<31 - 1
-	MaxLinkSize  = 4096 // a symlink's target; the BSDs stop at 1023
+	MaxLinkSize  = 4096 // This bounds a symlink's target. The BSDs allow 1023 bytes.
 )
 
 const (
@@ -21,10 +21,10 @@ const (
 	indirectLevels = 3
 )
 
-// layout places the groups and their parts, in fragments.
+// layout says where the cylinder groups and their parts lie. Positions are in fragments.
 type layout struct {
 	frags, groupFrags    int64
-	headerAt, inodesAt   int64 // from a group's start
+	headerAt, inodesAt   int64 // These count from the start of a group.
 	stagger, staggerMask int64
 	headerBytes          int
 	pointerSize          int
@@ -102,21 +102,21 @@ func powerOfTwo(field string, value, least, most int64) error {
 	return inRange(field, value, least, most)
 }
 
-// groupStart is the fragment from which a group's parts are counted.
-// Old volumes stagger it, so that the headers do not all lie on one platter.
+// groupStart returns the fragment from which a group's parts are counted.
+// Old volumes stagger the groups, so that the headers do not all lie on one platter.
 func (s *Superblock) groupStart(g int) int64 {
 	return int64(g)*s.groupFrags + s.stagger*(int64(g)&s.staggerMask)
 }
 
-// Inodes is the number of inodes, used or not. They are numbered from 0.
+// Inodes returns the number of inodes, used or not. They are numbered from 0.
 func (s *Superblock) Inodes() int64 { return int64(s.Groups) * int64(s.InodesPerGroup) }
 
-// GroupExtent is where group g's header lies.
+// GroupExtent returns where group g's header lies.
 func (s *Superblock) GroupExtent(g int) Extent {
 	return Extent{(s.groupStart(g) + s.headerAt) * int64(s.FragSize), int64(roundUp(s.headerBytes, s.FragSize))}
 }
 
-// InodeOffset is where an inode lies. A group's inodes are contiguous.
+// InodeOffset returns where an inode lies. A group's inodes are contiguous.
 func (s *Superblock) InodeOffset(ino Ino) int64 {
 	g, i := ino/Ino(s.InodesPerGroup), ino%Ino(s.InodesPerGroup)
 	return (s.groupStart(int(g))+s.inodesAt)*int64(s.FragSize) + int64(i)*int64(s.InodeSize)

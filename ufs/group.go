@@ -8,15 +8,15 @@ import (
 	"math/bits"
 )
 
-// The ways in which a group's header can be damaged. Its inodes may well be sound.
+// These errors report a damaged group header. The group's inodes may still be valid.
 var (
 	ErrBadGroup  = errors.New("not a cylinder group header")
 	ErrGroupHash = errors.New("the header fails its check-hash")
 )
 
-// Group is what a cylinder group's header says of its inodes, which are counted from 0 within the group.
+// Group holds what a cylinder group's header says about its inodes, which are numbered from 0 within the group.
 type Group struct {
-	// Initialised is how many inodes may be looked at. UFS2 leaves the rest as newfs found the disk.
+	// Initialised is how many inodes are safe to parse. On UFS2 the rest hold whatever was on the disk before newfs.
 	Initialised int
 	// UsedBelow is one more than the last inode that is marked as used.
 	UsedBelow int
@@ -28,13 +28,13 @@ const (
 	magicGroup  = 0x090255
 	groupFields = 168
 
-	// 4.2BSD's header has fixed tables, and its magic after them.
+	// In 4.2BSD's header the tables have fixed offsets, and the magic number follows them.
 	oldGroupUsedAt  = 724
 	oldGroupMagicAt = 980
 )
 
 // ParseGroup parses the bytes at GroupExtent(g), and keeps no reference to them.
-// With ErrGroupHash the group is returned too, for what it is worth; with ErrBadGroup it is nil.
+// With ErrGroupHash it also returns the group, which may be wrong. With ErrBadGroup the group is nil.
 func (s *Superblock) ParseGroup(g int, raw []byte) (*Group, error) {
 	if len(raw) < s.headerBytes {
 		return nil, badGroup(g, "its length", int64(len(raw)))
@@ -63,7 +63,7 @@ func (s *Superblock) ParseGroup(g int, raw []byte) (*Group, error) {
 		}
 		group.Initialised = max(min(int(initialised), s.InodesPerGroup), group.UsedBelow)
 	}
-	if s.hashes&hashGroup != 0 && !s.hashHolds(raw, 132) {
+	if s.hashes&hashGroup != 0 && !s.hashMatches(raw, 132) {
 		return group, fmt.Errorf("group %d: %w", g, ErrGroupHash)
 	}
 	return group, nil
@@ -85,5 +85,5 @@ func (g *Group) setUsed(bitmap []byte, inodes int) {
 // Used reports whether the group's bitmap marks its i'th inode as used.
 func (g *Group) Used(i int) bool { return i >= 0 && i < g.UsedBelow && g.used[i/8]&(1<<(i%8)) != 0 }
 
-// UsedInodes yields the inodes that are marked as used, rising. Group 0 marks the reserved 0 and 1 too.
-func (g *Group) UsedInodes() iter.Seq[int] { return setBits(g.used) }
+// UsedInodes yields, in rising order, the inodes that are marked as used. Group 0 also marks the reserved 0 and 1.
+func (g *Group) UsedInodes() iter.Seq[int] { return setBits(g.used, 0) }

@@ -8,9 +8,10 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/ufstest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// checkBitmaps demands that the groups mark just the inodes that have a name.
+// checkBitmaps checks that the groups mark exactly those inodes as used that have a name.
 func checkBitmaps(t *testing.T, image *ufstest.Image) {
 	t.Helper()
 	s := image.Super
@@ -18,7 +19,7 @@ func checkBitmaps(t *testing.T, image *ufstest.Image) {
 	image.Walk(func(_ string, in *ufs.Inode) { named.Set(in.Ino) })
 	for g := range s.Groups {
 		group, err := s.ParseGroup(g, image.Read(s.GroupExtent(g)))
-		must(t, err)
+		testenv.Must(t, err)
 		for i := range group.UsedInodes() {
 			if !group.Used(i) || i >= group.UsedBelow || i >= group.Initialised {
 				t.Errorf("group %d, inode %d: %+v", g, i, group)
@@ -61,7 +62,7 @@ func TestGroupOf42BSD(t *testing.T) {
 	le.PutUint32(raw[980:], 0x090255)
 	raw[724+1] = 0b101
 	group, err := s.ParseGroup(0, raw)
-	must(t, err)
+	testenv.Must(t, err)
 	if used := slices.Collect(group.UsedInodes()); !slices.Equal(used, []int{8, 10}) || group.UsedBelow != 11 || group.Used(9) || group.Used(-1) {
 		t.Errorf("got %v of %+v", used, group)
 	}

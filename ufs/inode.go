@@ -8,7 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// The ways in which an inode can be damaged. After ErrInodeHash and ErrAttrSize its file can still be read.
+// These errors report a damaged inode. After ErrInodeHash or ErrAttrSize, its file can still be read.
 var (
 	ErrBadInode  = errors.New("impossible inode")
 	ErrInodeHash = errors.New("the inode fails its check-hash")
@@ -18,8 +18,8 @@ var (
 const inodeHashAt = 244
 
 // ParseInode parses the inode at the start of raw, without allocating; into.Raw aliases raw.
-// A free inode has mode 0 and is no error. into is filled whatever the error, but with
-// ExtSize 0 if that is impossible, and with Size 0 after ErrBadInode.
+// A free inode has mode 0 and is not an error. The result is filled in even if there is an error,
+// but an impossible ExtSize becomes 0, and Size is 0 after ErrBadInode.
 func (s *Superblock) ParseInode(ino Ino, raw []byte, into *Inode) error {
 	*into = Inode{Attr: Attr{Ino: ino}}
 	if len(raw) < s.InodeSize {
@@ -39,7 +39,7 @@ func (s *Superblock) ParseInode(ino Ino, raw []byte, into *Inode) error {
 	}
 	into.Allocated = min(max(sectors, 0), s.Size/512) * 512
 	if into.Mode.Type() != TypeFile {
-		into.Flags &^= FlagSnapshot // damage, which would have a directory taken as empty
+		into.Flags &^= FlagSnapshot // The flag is damage here, and would make a directory count as empty.
 	}
 
 	var err error
@@ -51,7 +51,7 @@ func (s *Superblock) ParseInode(ino Ino, raw []byte, into *Inode) error {
 		into.Size = 0
 		return bad
 	}
-	if s.Version == 2 && s.hashes&hashInode != 0 && !s.hashHolds(raw, inodeHashAt) {
+	if s.Version == 2 && s.hashes&hashInode != 0 && !s.hashMatches(raw, inodeHashAt) {
 		return ErrInodeHash
 	}
 	return err
@@ -62,7 +62,7 @@ func (s *Superblock) parseInode1(raw []byte, a *Attr) (sectors int64) {
 	a.Atime = s.time(s.i32(raw, 16), raw, 20)
 	a.Mtime = s.time(s.i32(raw, 24), raw, 28)
 	a.Ctime = s.time(int64(s.u32(raw, 32)), raw, 36)
-	// The 32 bits mean a time before 1970, unless the inode was changed after 2038.
+	// A value with its top bit set is a time before 1970, unless the inode was changed after 2038.
 	if a.Ctime.Sec > math.MaxInt32 {
 		a.Atime.Sec, a.Mtime.Sec = int64(uint32(a.Atime.Sec)), int64(uint32(a.Mtime.Sec))
 	}
@@ -86,7 +86,7 @@ func (s *Superblock) parseInode2(raw []byte, a *Attr) (sectors int64) {
 	return s.i64(raw, 24)
 }
 
-// time drops impossible nanoseconds: the field was once a spare.
+// time decodes a timestamp. Impossible nanoseconds become 0, because older systems did not use that field.
 func (c codec) time(sec int64, raw []byte, nsecAt int) Time {
 	nsec := c.u32(raw, nsecAt)
 	if nsec >= 1e9 {
@@ -101,7 +101,7 @@ func (s *Superblock) checkTypeAndSize(in *Inode) error {
 	case TypeFile:
 		limit = s.maxFileSize
 	case TypeDir:
-		limit = min(MaxDirSize, s.Size) // directories have no holes
+		limit = min(MaxDirSize, s.Size) // A directory has no holes, so it cannot exceed the volume.
 	case TypeSymlink:
 		limit = MaxLinkSize
 	case TypeChar, TypeBlock:
@@ -117,7 +117,7 @@ func (s *Superblock) checkTypeAndSize(in *Inode) error {
 	return nil
 }
 
-// Digest hashes a raw inode less its atime and check-hash, which change when the file is only read.
+// Digest hashes a raw inode without its atime and check-hash, which change when the file is only read.
 func (s *Superblock) Digest(raw []byte, seed uint64) uint64 {
 	var kept [240]byte
 	if s.Version == 1 {
@@ -132,20 +132,20 @@ func (s *Superblock) Digest(raw []byte, seed uint64) uint64 {
 	return xxh3.HashSeed(kept[:], seed)
 }
 
-// InlineLink returns the target of a symlink that lies in its inode. It aliases in.Raw.
+// InlineLink returns the target of a symlink that is stored in its inode. The result aliases in.Raw.
 func (s *Superblock) InlineLink(in *Inode) ([]byte, bool) {
 	if in.Mode.Type() != TypeSymlink {
 		return nil, false
 	}
-	// Before the superblock had a limit, such links were told by having no blocks.
+	// On volumes from before fs_maxsymlinklen, a link is inline if it has no blocks.
 	if in.Size < s.inlineLimit || s.inlineLimit == 0 && in.Allocated == 0 && in.Size < s.pointerSpace() {
 		return s.pointers(in)[:in.Size], true
 	}
 	return nil, false
 }
 
-// Volatile reports whether the kernel writes to this file without changing its inode:
-// a snapshot, a journal, or one of NetBSD's quota files.
+// Volatile reports whether the kernel writes to this file without changing its inode,
+// as it does to a snapshot, a journal, and NetBSD's quota files.
 func (s *Superblock) Volatile(in *Inode) bool {
 	// FreeBSD's superblock does not name .sujournal, but tunefs gives it these flags.
 	const journalFlags = FlagNoDump | FlagSystemImmutable | FlagSystemNoUnlink

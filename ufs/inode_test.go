@@ -8,9 +8,10 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/ufstest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// inodeOf returns a fresh volume's inode, as prepare made it.
+// inodeOf makes a new volume, and returns it with the inode of the file that prepare creates.
 func inodeOf(t testing.TB, o mkfs.Options, prepare func(*mkfs.FS) mkfs.Node) (*ufstest.Image, *ufs.Inode) {
 	fs := mkfs.New(t, o)
 	node := prepare(fs)
@@ -137,7 +138,7 @@ func TestVolatile(t *testing.T) {
 		"no quota magic":        {map[int]uint32{920: 5}, 0, false},
 	} {
 		s, err := patched(image, superAt2, c.super)
-		must(t, err)
+		testenv.Must(t, err)
 		if got := s.Volatile(&ufs.Inode{Attr: ufs.Attr{Ino: 5, Flags: c.flags}}); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// The reasons for which ReadSuperblock refuses a volume.
+// ReadSuperblock refuses a volume with one of these errors.
 var (
 	ErrNotUFS         = errors.New("not a UFS volume: no superblock found")
 	ErrTruncated      = errors.New("the volume is cut short")
@@ -19,27 +19,27 @@ var (
 
 // Superblock describes a volume. It is not changed after ReadSuperblock, and is safe for concurrent use.
 type Superblock struct {
-	Version                        int // 1 or 2
+	Version                        int // Version is 1 for UFS1 and 2 for UFS2.
 	Order                          binary.ByteOrder
 	BlockSize, FragSize, InodeSize int
 	Groups, InodesPerGroup         int
-	Size                           int64     // bytes
-	LastWrite                      time.Time // the later of the two fields
-	LastMount                      time.Time // or last fsck; the epoch where it is not kept
-	Clean                          bool      // unmounted cleanly, or read-only since
-	NeedsCheck                     bool      // mounted while unclean, or found inconsistent
+	Size                           int64     // Size is in bytes.
+	LastWrite                      time.Time // LastWrite is the later of fs_time and fs_old_time.
+	LastMount                      time.Time // LastMount is the last mount or fsck, or the epoch if none is stored.
+	Clean                          bool      // Clean means that it was unmounted cleanly, and not written since.
+	NeedsCheck                     bool      // NeedsCheck means that it was mounted while unclean, or was found inconsistent.
 	SoftUpdates                    bool
 	ID                             [2]uint32
 	Label, MountPoint              string
-	Offset                         int64  // where the superblock was found
-	Raw                            []byte // as on disk
+	Offset                         int64  // Offset is where the superblock was found.
+	Raw                            []byte // Raw is the superblock as it is on disk.
 
 	codec
 	layout
 	hashes      uint32
-	oldFormat   bool // inodes and directories from before 4.4BSD
+	oldFormat   bool // Inodes and directories have the format from before 4.4BSD.
 	journaled   bool
-	inlineLimit int64 // shorter symlinks lie in the inode
+	inlineLimit int64 // A symlink that is shorter than this is stored in its inode.
 	dirBlock    int
 	quotaFiles  [2]Ino
 }
@@ -47,7 +47,7 @@ type Superblock struct {
 const (
 	magicUFS1      = 0x011954
 	magicUFS2      = 0x19540119
-	magicUFS2Attrs = 0x19012038 // NetBSD's UFS2 with extended attributes
+	magicUFS2Attrs = 0x19012038 // NetBSD marks UFS2 with extended attributes in this way.
 	magicQuota     = 0xb746915e
 
 	placeUFS1        = 8192
@@ -60,7 +60,7 @@ const (
 	flagSoftUpdates = 0x002
 	flagNeedsFsck   = 0x004
 	flagJournal     = 0x008
-	flagUpdated     = 0x080 // in the old flags: the fields that came with UFS2 are kept
+	flagUpdated     = 0x080 // In fs_old_flags, this bit says that the fields added for UFS2 are valid.
 	flagHashes      = 0x200
 )
 
@@ -69,7 +69,7 @@ const (
 func ReadSuperblock(r io.ReaderAt, size int64) (*Superblock, error) {
 	head, headErr := readUpTo(r, size, Extent{0, placeUFS2 + superblockSpace})
 	read := func(e Extent) ([]byte, error) {
-		// After a failure each place is read alone: the bad sector may lie between them.
+		// If the large read failed, read each place separately, since the bad sector may lie between them.
 		if headErr != nil || e.Offset > placeUFS2 {
 			return readUpTo(r, size, e)
 		}
@@ -110,7 +110,7 @@ func readUpTo(r io.ReaderAt, size int64, e Extent) ([]byte, error) {
 	return buf[:n], err
 }
 
-// recognise returns nil unless raw is a superblock that belongs at place; elsewhere it is a backup.
+// recognise returns nil unless raw is a primary superblock that belongs at place. A backup belongs elsewhere.
 func recognise(raw []byte, place int64) *Superblock {
 	if len(raw) < superblockFields {
 		return nil
@@ -120,7 +120,7 @@ func recognise(raw []byte, place int64) *Superblock {
 		switch magic := s.u32(raw, 1372); {
 		case magic == magicUFS1 && place <= placeUFS1:
 			s.Version, s.InodeSize = 1, 128
-		case (magic == magicUFS2 || magic == magicUFS2Attrs) && s.i64(raw, 1000) == place: // fs_sblockloc
+		case (magic == magicUFS2 || magic == magicUFS2Attrs) && s.i64(raw, 1000) == place: // This field is fs_sblockloc.
 			s.Version, s.InodeSize = 2, 256
 		default:
 			continue
@@ -145,7 +145,7 @@ func (s *Superblock) parse(size int64) error {
 	}
 	s.Raw = raw[:length]
 	s.parseState()
-	if s.hashes&hashSuperblock != 0 && !s.hashHolds(s.Raw, 1304) {
+	if s.hashes&hashSuperblock != 0 && !s.hashMatches(s.Raw, 1304) {
 		return ErrSuperblockHash
 	}
 	return s.parseFormat()
@@ -163,7 +163,7 @@ func (s *Superblock) parseState() {
 		written, mounted = max(written, s.i64(raw, 1072)), s.i64(raw, 1208)
 		flags = s.u32(raw, 1312)
 		switch {
-		case flags&0x7e000000 != 0: // a date: OpenBSD keeps fs_fscktime here, and its flags a word earlier
+		case flags&0x7e000000 != 0: // The value is a date: OpenBSD stores fs_fscktime here, and its flags a word earlier.
 			flags = s.u32(raw, 1308)
 		case flags&flagHashes != 0:
 			s.hashes = s.u32(raw, 1308)
@@ -188,7 +188,7 @@ func (s *Superblock) parseFormat() error {
 	return inRange("fs_maxsymlinklen", s.inlineLimit, 0, s.pointerSpace())
 }
 
-// parseAppleLabel notes a Darwin volume, which only this label tells from others.
+// parseAppleLabel detects a Darwin volume. Nothing but this label distinguishes one.
 func (s *Superblock) parseAppleLabel(label []byte) {
 	if len(label) == 1024 && string(label[:4]) == "LABL" {
 		s.dirBlock = 1024

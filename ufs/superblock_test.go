@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,30 +25,17 @@ const (
 	superAt2 = 65536
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func imageBytes(t testing.TB, path string) []byte {
-	data, err := os.ReadFile(path)
-	must(t, err)
-	return data
-}
-
 // emptyVolume returns an image of 1 MiB.
 func emptyVolume(t testing.TB, o mkfs.Options) []byte {
 	o.Size, o.BlockSize = 1<<20, 8192
-	return imageBytes(t, mkfs.New(t, o).Path)
+	return testenv.ReadFile(t, mkfs.New(t, o).Path)
 }
 
 func readSuper(image []byte) (*ufs.Superblock, error) {
 	return ufs.ReadSuperblock(bytes.NewReader(image), int64(len(image)))
 }
 
-// patched reads the superblock at place after setting some of its words.
+// patched overwrites some 32-bit words of the superblock at place, in a copy of the image, and parses the result.
 func patched(image []byte, place int, words map[int]uint32) (*ufs.Superblock, error) {
 	image = slices.Clone(image)
 	for at, v := range words {
@@ -75,7 +61,7 @@ func TestCorpusSuperblocks(t *testing.T) {
 		"ufs2-le-truncated": ufs.ErrTruncated, "label-mbr-bsd": ufs.ErrNotUFS,
 		"label-gpt-disklabel64": ufs.ErrNotUFS, "freebsd-ufs1-mbr-disklabel": ufs.ErrNotUFS,
 	} {
-		if _, err := readSuper(imageBytes(t, ufstest.Corpus(t, name))); !errors.Is(err, want) {
+		if _, err := readSuper(testenv.ReadFile(t, ufstest.Corpus(t, name))); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", name, err, want)
 		}
 	}
@@ -83,13 +69,13 @@ func TestCorpusSuperblocks(t *testing.T) {
 
 func TestMakefsImages(t *testing.T) {
 	makefs, tree := testenv.Tool(t, "makefs"), t.TempDir()
-	must(t, os.Mkdir(filepath.Join(tree, "dir"), 0o755))
-	must(t, os.WriteFile(filepath.Join(tree, "dir", "file"), bytes.Repeat([]byte("0123456789"), 100_001), 0o644))
-	must(t, os.Link(filepath.Join(tree, "dir", "file"), filepath.Join(tree, "link")))
+	testenv.Must(t, os.Mkdir(filepath.Join(tree, "dir"), 0o755))
+	testenv.Must(t, os.WriteFile(filepath.Join(tree, "dir", "file"), bytes.Repeat([]byte("0123456789"), 100_001), 0o644))
+	testenv.Must(t, os.Link(filepath.Join(tree, "dir", "file"), filepath.Join(tree, "link")))
 	for _, length := range []int{59, 60, 119, 120} {
-		must(t, os.Symlink(strings.Repeat("x", length), filepath.Join(tree, strings.Repeat("l", length))))
+		testenv.Must(t, os.Symlink(strings.Repeat("x", length), filepath.Join(tree, strings.Repeat("l", length))))
 	}
-	notFile := func(r ufstest.Row) bool { return r.Type == "d" } // hosts count a directory's links differently
+	notFile := func(r ufstest.Row) bool { return r.Type == "d" } // Hosts count a directory's links differently.
 	want := ufstest.ReadTree(t, tree).Without(notFile)
 	for _, args := range []string{
 		"-B le -o version=1", "-B be -o version=1,bsize=4096,fsize=512", "-B le -o version=1,bsize=65536,fsize=8192",
@@ -139,7 +125,7 @@ func TestShortVolumes(t *testing.T) {
 }
 
 func TestBackupsAreNotUsed(t *testing.T) {
-	image := imageBytes(t, mkfs.New(t, mkfs.Options{Version: 1, BlockSize: 65536, Size: 4 << 20}).Path)
+	image := testenv.ReadFile(t, mkfs.New(t, mkfs.Options{Version: 1, BlockSize: 65536, Size: 4 << 20}).Path)
 	if le.Uint32(image[superAt2+1372:]) != 0x011954 {
 		t.Fatal("the first backup should lie where UFS2 has its superblock")
 	}
@@ -176,32 +162,17 @@ func TestSuperblockDialects(t *testing.T) {
 	}
 }
 
-// badDisk fails every read that touches one byte.
-type badDisk struct {
-	io.ReaderAt
-	bad   int64
-	reads int
-}
-
-func (d *badDisk) ReadAt(p []byte, offset int64) (int, error) {
-	d.reads++
-	if offset <= d.bad && d.bad < offset+int64(len(p)) {
-		return 0, syscall.EIO
-	}
-	return d.ReaderAt.ReadAt(p, offset)
-}
-
 func TestSuperblockReads(t *testing.T) {
 	for version, place := range map[int]int64{1: superAt1, 2: superAt2} {
 		image := bytes.NewReader(emptyVolume(t, mkfs.Options{Version: version}))
-		disk := &badDisk{ReaderAt: image, bad: -1}
-		if _, err := ufs.ReadSuperblock(disk, image.Size()); err != nil || disk.reads != 1 {
-			t.Errorf("UFS%d: %d reads, %v", version, disk.reads, err)
+		disk := &ufstest.BadDisk{ReaderAt: image, Bad: -1}
+		if _, err := ufs.ReadSuperblock(disk, image.Size()); err != nil || disk.Reads != 1 {
+			t.Errorf("UFS%d: %d reads, %v", version, disk.Reads, err)
 		}
-		if _, err := ufs.ReadSuperblock(&badDisk{ReaderAt: image, bad: 40000}, image.Size()); err != nil {
+		if _, err := ufs.ReadSuperblock(&ufstest.BadDisk{ReaderAt: image, Bad: 40000}, image.Size()); err != nil {
 			t.Errorf("UFS%d with a bad sector beside the superblock: %v", version, err)
 		}
-		if _, err := ufs.ReadSuperblock(&badDisk{ReaderAt: image, bad: place}, image.Size()); !errors.Is(err, syscall.EIO) {
+		if _, err := ufs.ReadSuperblock(&ufstest.BadDisk{ReaderAt: image, Bad: place}, image.Size()); !errors.Is(err, syscall.EIO) {
 			t.Errorf("UFS%d with a bad sector in the superblock: %v", version, err)
 		}
 	}

@@ -9,8 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// Text escapes, as \xNN, each byte that a terminal would not show as text.
-// Escaping twice changes nothing more.
+// Text replaces each byte that a terminal would not show as text with \xNN. Applying it again changes nothing.
 func Text(s string) string {
 	var out strings.Builder
 	for len(s) > 0 {

@@ -7,20 +7,20 @@ import (
 	"hash"
 )
 
-// hugeFile is the size past which hashing a file's holes would take too long.
+// hugeFile is the size above which hashing a file's holes would take too long.
 const hugeFile = 256 << 20
 
-// Digest computes a regular file's Content: its SHA-256, with holes read as zeros. Past 256 MiB it hashes
-// only the sectors that are not all zero, with their offsets; the listings give no digest for such a file.
+// Digest computes a regular file's Content, which is its SHA-256 with holes read as zeros. Above 256 MiB it hashes
+// only the sectors that are not all zero, with their offsets. The listings give no digest for such a file.
 type Digest struct {
 	size, hashed int64
 	sum          hash.Hash
 }
 
-// NewDigest starts on a file of size bytes.
+// NewDigest returns a Digest for a file of size bytes.
 func NewDigest(size int64) *Digest { return &Digest{size: size, sum: sha256.New()} }
 
-// Add takes the file's bytes at offset, a multiple of 512 past all that came before. What is never added is a hole.
+// Add hashes the file's bytes at offset, which must be a multiple of 512 and past all earlier data. Gaps are holes.
 func (d *Digest) Add(offset int64, data []byte) {
 	const sector = 512
 	if d.size <= hugeFile {
@@ -37,7 +37,7 @@ func (d *Digest) Add(offset int64, data []byte) {
 	}
 }
 
-// Sum ends the file.
+// Sum returns the digest in hexadecimal. Nothing may be added afterwards.
 func (d *Digest) Sum() string {
 	if d.size <= hugeFile {
 		d.addZerosUpTo(d.size)

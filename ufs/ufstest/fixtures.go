@@ -1,5 +1,5 @@
-// Package ufstest gives tests their volumes and their oracles: the public corpus, the series of
-// nights, and manifests of what a listing, a directory tree or an image holds.
+// Package ufstest gives tests their volumes and their expected results: the public corpus, the series of nights,
+// and manifests that describe a listing, a directory tree or an image.
 package ufstest
 
 import (
@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -29,7 +30,7 @@ var CorpusVolumes = []string{
 	"ufs2-le-small",
 }
 
-// Corpus returns the path of a fresh copy of an image of the corpus, or of an archive if name ends in ".dump".
+// Corpus returns the path of a fresh copy of a corpus image, or of a corpus archive if name ends in ".dump".
 func Corpus(t testing.TB, name string) string {
 	t.Helper()
 	if filepath.Ext(name) != ".dump" {
@@ -38,14 +39,10 @@ func Corpus(t testing.TB, name string) string {
 	return unpacked(t, testenv.Shared(t, "corpus", name+".zst"), name)
 }
 
-// CorpusListing returns what a volume of the corpus holds.
+// CorpusListing returns the expected contents of a corpus volume.
 func CorpusListing(t testing.TB, name string) Manifest {
 	t.Helper()
-	text, err := os.ReadFile(testenv.Shared(t, "corpus", name+".tsv"))
-	check(t, err)
-	m, err := ParseManifest(string(text))
-	check(t, err)
-	return m
+	return ParseManifest(t, string(testenv.ReadFile(t, testenv.Shared(t, "corpus", name+".tsv"))))
 }
 
 // Sample returns the path of a fresh copy of the project's own sample volume.
@@ -57,39 +54,44 @@ func Sample(t testing.TB) string {
 func unpacked(t testing.TB, packed, name string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	check(t, Unpack(packed, path))
+	testenv.Must(t, Unpack(packed, path))
 	return path
 }
 
 // Unpack decompresses the zstd file packed to a sparse file at path.
 func Unpack(packed, path string) error {
+	return WriteSparse(path, func(w io.Writer) (int64, error) { return decompress(packed, w) })
+}
+
+func decompress(packed string, w io.Writer) (int64, error) {
+	in, err := os.Open(packed)
+	if err != nil {
+		return 0, err
+	}
+	defer in.Close()
+	// In its low-memory mode, the decoder would move its whole history buffer for every block.
+	r, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
+	if err != nil {
+		return 0, err
+	}
+	defer r.Close()
+	n, err := r.WriteTo(w)
+	if err != nil {
+		err = fmt.Errorf("unpacking %s: %w", packed, err)
+	}
+	return n, err
+}
+
+// WriteSparse creates or truncates the file at path, and stores what writeTo produces, with holes in place of zeros.
+func WriteSparse(path string, writeTo func(io.Writer) (int64, error)) error {
 	out, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	w := &sparseWriter{file: out}
-	return errors.Join(decompress(packed, w), out.Truncate(w.offset), out.Close())
+	size, err := writeTo(&sparseWriter{file: out})
+	return errors.Join(err, out.Truncate(size), out.Close())
 }
 
-func decompress(packed string, w io.Writer) error {
-	in, err := os.Open(packed)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	// With little memory, the decoder would move its whole window for every block.
-	r, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	if _, err := r.WriteTo(w); err != nil {
-		return fmt.Errorf("unpacking %s: %w", packed, err)
-	}
-	return nil
-}
-
-// sparseWriter leaves a hole for each stretch of zeros.
 type sparseWriter struct {
 	file   *os.File
 	offset int64
@@ -111,9 +113,17 @@ func (w *sparseWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func check(t testing.TB, err error) {
-	if err != nil {
-		t.Helper()
-		t.Fatal(err)
+// BadDisk counts reads, and fails every read that includes the byte at offset Bad.
+type BadDisk struct {
+	io.ReaderAt
+	Bad   int64
+	Reads int
+}
+
+func (d *BadDisk) ReadAt(p []byte, offset int64) (int, error) {
+	d.Reads++
+	if offset <= d.Bad && d.Bad < offset+int64(len(p)) {
+		return 0, syscall.EIO
 	}
+	return d.ReaderAt.ReadAt(p, offset)
 }

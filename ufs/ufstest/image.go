@@ -7,9 +7,10 @@ import (
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// Image reads a sound volume in the plainest way, with no cache and no plan. Any damage ends the test.
+// Image reads an undamaged volume in the simplest way, with no cache and no read planning. Any damage ends the test.
 type Image struct {
 	Super *ufs.Superblock
 
@@ -27,10 +28,10 @@ func ReadImage(t testing.TB, path string) Manifest {
 func OpenImage(t testing.TB, path string) *Image {
 	t.Helper()
 	file, err := os.Open(path)
-	check(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = file.Close() })
 	size, err := file.Seek(0, io.SeekEnd)
-	check(t, err)
+	testenv.Must(t, err)
 	return NewImage(t, file, size)
 }
 
@@ -38,7 +39,7 @@ func OpenImage(t testing.TB, path string) *Image {
 func NewImage(t testing.TB, r io.ReaderAt, size int64) *Image {
 	t.Helper()
 	super, err := ufs.ReadSuperblock(r, size)
-	check(t, err)
+	testenv.Must(t, err)
 	return &Image{super, t, r}
 }
 
@@ -46,7 +47,7 @@ func NewImage(t testing.TB, r io.ReaderAt, size int64) *Image {
 func (m *Image) Read(e ufs.Extent) []byte {
 	data := make([]byte, e.Length)
 	_, err := m.r.ReadAt(data, e.Offset)
-	check(m.t, err)
+	testenv.Must(m.t, err)
 	return data
 }
 
@@ -81,7 +82,7 @@ names:
 func (m *Image) Map(in *ufs.Inode) (runs []ufs.Run, indirect []ufs.Indirect) {
 	var descend func([]ufs.Run, []ufs.Indirect, error)
 	descend = func(found []ufs.Run, below []ufs.Indirect, err error) {
-		check(m.t, err)
+		testenv.Must(m.t, err)
 		runs, indirect = append(runs, found...), append(indirect, below...)
 		for _, block := range below {
 			descend(m.Super.Expand(in, block, m.Read(block.Extent), nil, nil))
@@ -91,7 +92,7 @@ func (m *Image) Map(in *ufs.Inode) (runs []ufs.Run, indirect []ufs.Indirect) {
 	return runs, indirect
 }
 
-// Contents returns all of a file, directory or symlink.
+// Contents returns the whole data of a file, directory or symlink.
 func (m *Image) Contents(in *ufs.Inode) []byte {
 	if target, ok := m.Super.InlineLink(in); ok {
 		return target
@@ -107,7 +108,7 @@ func (m *Image) Contents(in *ufs.Inode) []byte {
 // Entries returns all of a directory's entries, in their order on disk.
 func (m *Image) Entries(dir *ufs.Inode) (entries []ufs.DirEntry) {
 	for e, err := range m.Super.DirFormat().Entries(m.Contents(dir)) {
-		check(m.t, err)
+		testenv.Must(m.t, err)
 		entries = append(entries, e)
 	}
 	return entries
@@ -116,7 +117,7 @@ func (m *Image) Entries(dir *ufs.Inode) (entries []ufs.DirEntry) {
 // AttrArea returns a file's raw extended attributes.
 func (m *Image) AttrArea(in *ufs.Inode) (area []byte) {
 	extents, err := m.Super.AttrExtents(in, nil)
-	check(m.t, err)
+	testenv.Must(m.t, err)
 	for _, e := range extents {
 		area = append(area, m.Read(e)...)
 	}
@@ -126,13 +127,13 @@ func (m *Image) AttrArea(in *ufs.Inode) (area []byte) {
 // Attrs returns a file's extended attributes, in their order on disk.
 func (m *Image) Attrs(in *ufs.Inode) (attrs []ufs.ExtAttr) {
 	for a, err := range ufs.ExtAttrs(m.Super.Order, m.AttrArea(in)) {
-		check(m.t, err)
+		testenv.Must(m.t, err)
 		attrs = append(attrs, a)
 	}
 	return attrs
 }
 
-// Walk visits every path but whiteouts, parents first. Paths are as in a Row, but not escaped.
+// Walk visits every path except whiteouts, parents first. Paths have the form of Row.Path, but are not escaped.
 func (m *Image) Walk(visit func(path string, in *ufs.Inode)) { m.walk(".", ufs.RootIno, visit) }
 
 func (m *Image) walk(path string, ino ufs.Ino, visit func(string, *ufs.Inode)) {

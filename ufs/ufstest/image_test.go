@@ -21,7 +21,7 @@ func TestCorpusMatchesItsListings(t *testing.T) {
 func TestPartitionsMatchTheirListings(t *testing.T) {
 	const name = "freebsd-ufs1-mbr-disklabel"
 	disk, err := os.Open(Corpus(t, name))
-	check(t, err)
+	testenv.Must(t, err)
 	defer disk.Close()
 	for suffix, sectors := range map[string][2]int64{"": {17, 4096}, ".e": {6163, 4096}, ".f": {10259, 6061}} {
 		part := io.NewSectionReader(disk, sectors[0]*512, sectors[1]*512)

@@ -5,18 +5,19 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"testing"
 
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// Row describes one path, as the listings do.
+// Row describes one path, with the same columns as the listings.
 type Row struct {
-	Path                  string // "." or "./a/b", through Escape
-	Type                  string // one of f d l c b p s
+	Path                  string // Path is "." or like "./a/b", and has been through Escape.
+	Type                  string // Type is one of f, d, l, c, b, p and s.
 	Mode, UID, GID, Links string
-	Size                  string // "-" for a directory
-	Mtime                 string // whole seconds
-	Content               string // a file's Digest, a symlink's target, a device's "major,minor", or "-"
+	Size                  string // Size is "-" for a directory.
+	Mtime                 string // Mtime is in whole seconds.
+	Content               string // Content is a file's Digest, a symlink's target, a device's "major,minor", or "-".
 }
 
 // Manifest is a tree's rows, sorted by path.
@@ -25,7 +26,7 @@ type Manifest []Row
 // Column names a field of Row that Diff can ignore.
 type Column int
 
-// The columns after the path.
+// These are the columns that follow the path.
 const (
 	Type Column = iota
 	Mode
@@ -48,7 +49,7 @@ var typeLetters = map[ufs.Mode]string{
 	ufs.TypeBlock: "b", ufs.TypeFIFO: "p", ufs.TypeSocket: "s",
 }
 
-// NewRow describes a file. content is a regular file's Digest or a symlink's target; it and path are not yet escaped.
+// NewRow describes a file. The content is a regular file's Digest or a symlink's target. NewRow escapes it and the path.
 func NewRow(path string, a *ufs.Attr, content string) Row {
 	r := Row{
 		Path: Escape(path), Type: typeLetters[a.Mode.Type()], Mode: fmt.Sprintf("%04o", a.Mode.Perm()),
@@ -81,17 +82,17 @@ func Escape(s string) string {
 }
 
 // ParseManifest reads a listing: a header line, then tab-separated rows.
-func ParseManifest(text string) (Manifest, error) {
-	var m Manifest
+func ParseManifest(t testing.TB, text string) (m Manifest) {
+	t.Helper()
 	_, text, _ = strings.Cut(text, "\n")
 	for line := range strings.Lines(text) {
 		f := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
 		if len(f) != 1+len(columnNames) {
-			return nil, fmt.Errorf("not a row of a listing: %q", line)
+			t.Fatalf("not a row of a listing: %q", line)
 		}
 		m = append(m, Row{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8]})
 	}
-	return m, nil
+	return m
 }
 
 // Sorted sorts m by path, and returns it.
@@ -106,7 +107,7 @@ func (m Manifest) Without(drop func(Row) bool) Manifest {
 }
 
 // Diff describes how got differs from m, in a few lines; it is empty if they agree.
-// Where m gives no digest for a file, any content will do.
+// If m gives no digest for a file, any content matches.
 func (m Manifest) Diff(got Manifest, ignore ...Column) string {
 	const shown = 20
 	var lines []string

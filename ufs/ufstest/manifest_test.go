@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestDiff(t *testing.T) {
@@ -21,14 +22,14 @@ func TestTreeAndImageAgree(t *testing.T) {
 	for name, at := range map[string]int64{"odd \\\t name": 70000, "huge": 2*hugeFile + 5} {
 		fs.WriteFile(name, nil).WriteAt([]byte("data"), at).Truncate(at + 1<<20)
 		file, err := os.Create(filepath.Join(dir, name))
-		check(t, err)
+		testenv.Must(t, err)
 		_, err = file.WriteAt([]byte("data"), at)
-		check(t, err)
-		check(t, file.Truncate(at+1<<20))
-		check(t, file.Close())
+		testenv.Must(t, err)
+		testenv.Must(t, file.Truncate(at+1<<20))
+		testenv.Must(t, file.Close())
 	}
 	fs.Symlink("a\nb", "link")
-	check(t, os.Symlink("a\nb", filepath.Join(dir, "link")))
+	testenv.Must(t, os.Symlink("a\nb", filepath.Join(dir, "link")))
 	fs.Sync()
 	tree, ignored := ReadTree(t, dir), []Column{Mode, UID, GID, Links, Mtime}
 	if diff := tree.Diff(ReadImage(t, fs.Path), ignored...); diff != "" {

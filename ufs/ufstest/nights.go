@@ -16,9 +16,9 @@ import (
 // LastNight is the number of each series' last night; the first is 0.
 const LastNight = 7
 
-// Series is a volume that a real kernel changed day after day.
+// Series is a volume that a real kernel changed day after day, with its state saved each night.
 type Series struct {
-	Image string // holds the state of Night
+	Image string // Image is the path of the volume in its state at Night.
 	Night int
 
 	dir string
@@ -29,23 +29,24 @@ type Series struct {
 func Nights(t testing.TB, series string) *Series {
 	t.Helper()
 	s, err := OpenSeries(testenv.Shared(t, "nights", series), filepath.Join(t.TempDir(), series+".img"))
-	check(t, err)
+	testenv.Must(t, err)
 	s.t = t
 	return s
 }
 
-// Advance is Next for a series from Nights: a failure ends the test.
+// Advance calls Next, and ends the test if that fails. The series must come from Nights.
 func (s *Series) Advance() {
 	s.t.Helper()
-	check(s.t, s.Next())
+	testenv.Must(s.t, s.Next())
 }
 
-// Manifest is ReadManifest for a series from Nights: a failure ends the test.
+// Manifest returns the kernel's listing of the current night. The series must come from Nights.
 func (s *Series) Manifest() Manifest {
 	s.t.Helper()
-	m, err := s.ReadManifest()
-	check(s.t, err)
-	return m
+	var text bytes.Buffer
+	_, err := decompress(s.file(s.Night, "tsv"), &text)
+	testenv.Must(s.t, err)
+	return ParseManifest(s.t, text.String())
 }
 
 // OpenSeries unpacks night 0 of the series in dir to image.
@@ -58,19 +59,10 @@ func (s *Series) file(night int, kind string) string {
 	return filepath.Join(s.dir, fmt.Sprintf("night%d.%s.zst", night, kind))
 }
 
-// ReadManifest returns the kernel's listing of the present night.
-func (s *Series) ReadManifest() (Manifest, error) {
-	var text bytes.Buffer
-	if err := decompress(s.file(s.Night, "tsv"), &text); err != nil {
-		return nil, err
-	}
-	return ParseManifest(text.String())
-}
-
 // Next turns the image into the next night's, in place.
 func (s *Series) Next() error {
 	var delta bytes.Buffer
-	if err := decompress(s.file(s.Night+1, "delta"), &delta); err != nil {
+	if _, err := decompress(s.file(s.Night+1, "delta"), &delta); err != nil {
 		return err
 	}
 	image, err := os.OpenFile(s.Image, os.O_RDWR, 0)

@@ -2,7 +2,6 @@ package ufstest
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // ReadTree describes the tree at dir.
@@ -18,7 +18,7 @@ func ReadTree(t testing.TB, dir string) Manifest {
 	var m Manifest
 	dir = filepath.Clean(dir)
 	buf := make([]byte, 128<<10)
-	check(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+	testenv.Must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		if err != nil {
 			return err
 		}
@@ -40,12 +40,12 @@ func hostAttr(info fs.FileInfo) *ufs.Attr {
 	return &ufs.Attr{
 		Mode: ufs.Mode(st.Mode), Links: int32(st.Nlink), UID: st.Uid, GID: st.Gid, Size: info.Size(),
 		Mtime: ufs.Time{Sec: info.ModTime().Unix()},
-		Rdev:  uint64(st.Rdev), //nolint:unconvert // its type differs between systems
+		Rdev:  uint64(st.Rdev), //nolint:unconvert // The type of Rdev differs between systems.
 	}
 }
 
 func digestFile(path string, size int64, buf []byte) (string, error) {
-	const seekData = 3 // on Linux and FreeBSD
+	const seekData = 3 // This is SEEK_DATA on Linux and FreeBSD.
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -61,7 +61,7 @@ func digestFile(path string, size int64, buf []byte) (string, error) {
 			}
 		}
 		part := buf[:min(int64(len(buf)), size-offset)]
-		if _, err := io.ReadFull(io.NewSectionReader(file, offset, size), part); err != nil {
+		if _, err := file.ReadAt(part, offset); err != nil {
 			return "", &fs.PathError{Op: "read", Path: path, Err: err}
 		}
 		digest.Add(offset, part)

@@ -1,7 +1,7 @@
-// Package dumptest makes nightly dumps in the test's own process, and holds each
-// against the same dump made without a cache.
+// Package dumptest makes nightly dumps in the test's own process, and compares each
+// with the same dump made without a cache.
 //
-// Importing it has the disk tier ignore how full the host's file system is.
+// Importing it makes the disk tier ignore how full the host's file system is.
 package dumptest
 
 import (
@@ -22,6 +22,7 @@ import (
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/ufs/dump"
 	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 	"github.com/warmdump/warmdump/ufs/volume"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
@@ -30,8 +31,7 @@ func init() {
 	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
 }
 
-// Host is a machine that dumps one volume, by one name. Its exported fields may
-// be set between dumps.
+// Host simulates a machine that dumps one volume under one name. Its exported fields may be set between dumps.
 type Host struct {
 	Cache        tier.Options
 	Refresh      bool
@@ -42,7 +42,7 @@ type Host struct {
 	Prepared func()
 	// Writing runs before each write of the archive, with the bytes written so far.
 	Writing func(written int64)
-	// Limit, if set, makes an archive of more bytes fail.
+	// Limit, if set, is the number of bytes after which writing the archive fails.
 	Limit int64
 	// Clock, if set, is the time that the host's clock shows.
 	Clock time.Time
@@ -50,7 +50,7 @@ type Host struct {
 	t       testing.TB
 	scratch string
 	runs    int
-	// recorded is dumpdates, by level.
+	// recorded stands in for dumpdates. It is indexed by level.
 	recorded [10]*Run
 }
 
@@ -76,7 +76,7 @@ type Run struct {
 	sum uint64
 }
 
-// Dump is dump -u. It must succeed, and give the bytes that it gives without a cache.
+// Dump acts as dump -u. The test fails unless the dump succeeds and gives the same bytes as one without a cache.
 func (h *Host) Dump(source string, level int) *Run {
 	h.t.Helper()
 	now := cmp.Or(h.Clock, time.Now())
@@ -102,10 +102,10 @@ func (h *Host) try(source string, level int, now time.Time) *Run {
 	h.t.Helper()
 	h.runs++
 	archive, err := os.Create(filepath.Join(h.scratch, fmt.Sprint(h.runs, ".dump")))
-	check(h.t, err)
+	testenv.Must(h.t, err)
 	r := h.run(source, level, h.Cache, archive, now)
 	r.Archive = archive.Name()
-	check(h.t, archive.Close())
+	testenv.Must(h.t, archive.Close())
 	return r
 }
 
@@ -113,7 +113,7 @@ func (h *Host) try(source string, level int, now time.Time) *Run {
 func (h *Host) Record(r *Run, level int) {
 	for _, old := range h.recorded[level:] {
 		if old != nil {
-			check(h.t, os.Remove(old.Archive))
+			testenv.Must(h.t, os.Remove(old.Archive))
 		}
 	}
 	clear(h.recorded[level:])
@@ -137,7 +137,7 @@ func (h *Host) run(source string, level int, options tier.Options, out io.Writer
 		if base != nil {
 			o.Base, o.BaseOrigin, o.Census = base.Date, base.Origin, base.Census
 			if _, err := os.Stat(base.Census); err != nil {
-				o.BaseOrigin = tape.Origin{} // dumpdates has it from the census's name
+				o.BaseOrigin = tape.Origin{} // A real dump takes the origin from the census's file name.
 			}
 		}
 	}
@@ -192,7 +192,7 @@ func (o *output) Write(p []byte) (int, error) {
 	return o.Writer.Write(p)
 }
 
-// Says requires each text in the log.
+// Says checks that the log contains each text.
 func (r *Run) Says(texts ...string) *Run {
 	r.t.Helper()
 	for _, text := range texts {
@@ -203,7 +203,7 @@ func (r *Run) Says(texts ...string) *Run {
 	return r
 }
 
-// Quiet requires that the log has only the two passes.
+// Quiet checks that the log has only the two lines that announce the passes.
 func (r *Run) Quiet() *Run {
 	r.t.Helper()
 	if strings.Count(r.Log, "\n") != 2 {
@@ -212,7 +212,7 @@ func (r *Run) Quiet() *Run {
 	return r
 }
 
-// Hits requires that the disk tier served between so many bytes.
+// Hits checks that the disk tier served between least and most bytes.
 func (r *Run) Hits(least, most int64) *Run {
 	r.t.Helper()
 	if r.DiskHitBytes < least || r.DiskHitBytes > most {
@@ -221,31 +221,23 @@ func (r *Run) Hits(least, most int64) *Run {
 	return r
 }
 
-// Warm requires that the disk tier served at least so many bytes.
+// Warm checks that the disk tier served at least the given number of bytes.
 func (r *Run) Warm(least int64) *Run {
 	r.t.Helper()
 	return r.Hits(least, 1<<40)
 }
 
-// Cold requires that the disk tier served no more than a few small directories,
-// which a run may have stored itself.
+// Cold checks that the disk tier served no more than a few small directories, which the run may have stored itself.
 func (r *Run) Cold() *Run {
 	r.t.Helper()
 	return r.Hits(0, 4096)
 }
 
-// Loses requires a finished archive in which so many files are not whole.
+// Loses checks that the archive was finished, and that exactly this number of files in it are damaged.
 func (r *Run) Loses(files int) *Run {
 	r.t.Helper()
 	if r.Err != nil || r.Damaged != files {
 		r.t.Fatalf("%d files are damaged, not %d; error: %v\n%s", r.Damaged, files, r.Err, r.Log)
 	}
 	return r
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

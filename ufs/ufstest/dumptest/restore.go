@@ -11,6 +11,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/restore"
 	"github.com/warmdump/warmdump/ufs/tape"
 	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // Chain returns the recorded archives that a restore needs, oldest first.
@@ -26,7 +27,7 @@ func (h *Host) Chain() (archives []string) {
 	return archives
 }
 
-// Restores requires that the chain restores to this tree, without problems.
+// Restores checks that the chain restores to the tree want, and that no problems are reported.
 func (h *Host) Restores(want ufstest.Manifest) {
 	h.t.Helper()
 	if log, err := h.Salvages(want); err != nil {
@@ -34,8 +35,8 @@ func (h *Host) Restores(want ufstest.Manifest) {
 	}
 }
 
-// Salvages is Restores for a chain that may have problems. It leaves out of the
-// comparison the paths given, and what is below them.
+// Salvages is like Restores, but returns any problems that the restore reports.
+// The comparison leaves out the paths in except, and everything below them.
 func (h *Host) Salvages(want ufstest.Manifest, except ...string) (log string, problems error) {
 	h.t.Helper()
 	dir := filepath.Join(h.scratch, "restored")
@@ -51,8 +52,8 @@ func (h *Host) Salvages(want ufstest.Manifest, except ...string) (log string, pr
 	return log, problems
 }
 
-// Differences compares a restored tree with the one that was dumped, as far as this
-// user and host can have it. It leaves out the paths given, and what is below them.
+// Differences compares a restored tree with the one that was dumped, ignoring what this user cannot restore on
+// this host. It leaves out the paths in except, and everything below them.
 func Differences(want, got ufstest.Manifest, except ...string) string {
 	var ignore []ufstest.Column
 	if os.Geteuid() != 0 {
@@ -61,7 +62,7 @@ func Differences(want, got ufstest.Manifest, except ...string) string {
 	if len(except) > 0 {
 		ignore = append(ignore, ufstest.Links)
 	}
-	// Only root can make devices, and nobody restores sockets.
+	// Only root can create devices, and sockets are never restored.
 	leftOut := func(r ufstest.Row) bool {
 		return r.Type == "s" || os.Geteuid() != 0 && (r.Type == "c" || r.Type == "b") ||
 			slices.ContainsFunc(except, func(path string) bool { return strings.HasPrefix(r.Path+"/", path+"/") })
@@ -70,14 +71,14 @@ func Differences(want, got ufstest.Manifest, except ...string) string {
 	for _, tree := range []ufstest.Manifest{want, got} {
 		for i := range tree {
 			if tree[i].Type == "l" {
-				tree[i].Mode = "" // Linux keeps none
+				tree[i].Mode = "" // Linux stores no permissions for a symlink.
 			}
 		}
 	}
 	return want.Diff(got, ignore...)
 }
 
-// AsStock takes warmdump's additions out of an archive of one volume, in place.
+// AsStock removes warmdump's additions from a single-volume archive, in place.
 func AsStock(archive []byte) []byte {
 	var h tape.Header
 	for rest := archive; len(rest) > 0 && h.Decode(rest) == nil; rest = rest[(1+h.DataRecords())*tape.RecordSize:] {
@@ -97,7 +98,7 @@ type File struct {
 func (r *Run) Reader() *tape.Reader {
 	r.t.Helper()
 	v, err := tape.OpenVolume(r.Archive)
-	check(r.t, err)
+	testenv.Must(r.t, err)
 	r.t.Cleanup(v.Close)
 	reader := tape.NewReader(r.t.Context(), []*tape.Volume{v}, func(err error) { r.t.Error(err) })
 	r.t.Cleanup(reader.Close)

@@ -17,7 +17,7 @@ import (
 // Slowdisk is the path of the program that serves images with bad sectors.
 type Slowdisk string
 
-// BuildSlowdisk builds it for the length of a test.
+// BuildSlowdisk builds cmd/slowdisk in the test's temporary directory.
 func BuildSlowdisk(t testing.TB) Slowdisk {
 	t.Helper()
 	testenv.FUSE(t)
@@ -28,21 +28,21 @@ func BuildSlowdisk(t testing.TB) Slowdisk {
 	return Slowdisk(path)
 }
 
-// Serve shows an image with a bad stretch, until stop is called or the test ends.
+// Serve presents an image as a disk on which reads of the range bad fail, until stop is called or the test ends.
 // The image has the same identity under every such mount.
 func (s Slowdisk) Serve(t testing.TB, image string, bad ufs.Extent) (disk string, stop func()) {
 	t.Helper()
 	dir := t.TempDir()
 	server := exec.Command(string(s), "-profile", "none", "-bad", fmt.Sprintf("%d:%d", bad.Offset, bad.Length), image, dir)
 	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	check(t, server.Start())
+	testenv.Must(t, server.Start())
 	ended := make(chan struct{}, 1)
 	go func() {
-		_ = server.Wait() // a signal may end it
+		_ = server.Wait() // Death by a signal is expected.
 		ended <- struct{}{}
 	}()
 	stop = sync.OnceFunc(func() {
-		for range 1200 { // it stays for as long as the mount is busy
+		for range 1200 { // The server cannot exit while its mount is busy.
 			_ = server.Process.Signal(syscall.SIGTERM)
 			select {
 			case <-ended:

@@ -6,11 +6,11 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// The fields of a group's header.
+// These are the offsets of the fields in a group's header.
 const (
 	cgOldTime     = 8
 	cgFrags       = 20
-	cgSummary     = 24 // directories, free blocks, free inodes, free fragments
+	cgSummary     = 24 // It holds four counts: directories, free blocks, free inodes and free fragments.
 	cgFragRuns    = 52
 	cgUsedAt      = 92
 	cgFreeAt      = 96
@@ -34,12 +34,7 @@ func (b bitmap) set(from, n int64, on bool) {
 	}
 }
 
-func (b bitmap) count() (n int64) {
-	for _, c := range b {
-		n += int64(bits.OnesCount8(c))
-	}
-	return n
-}
+func (b bitmap) count() int64 { return ufs.Bitmap(b).Count() }
 
 // group is a cylinder group's header, kept in memory until Sync.
 type group struct {
@@ -47,7 +42,7 @@ type group struct {
 	used, free bitmap
 	frags      int64
 	dirty      bool
-	// No inode is free below lowInode, and no run of n fragments below lowRun[n].
+	// Searches start here: no inode below lowInode is free, and no run of n fragments below lowRun[n].
 	lowInode int64
 	lowRun   [9]int64
 }
@@ -56,15 +51,15 @@ func (fs *FS) loadGroup(n int) *group {
 	e := fs.Super.GroupExtent(n)
 	g := &group{fields: fs.fields(fs.pages.read(e.Offset, e.Length))}
 	g.frags = g.get32(cgFrags)
-	g.used = g.raw[g.get32(cgUsedAt):][:howMany(fs.Super.InodesPerGroup, 8)]
-	g.free = g.raw[g.get32(cgFreeAt):][:howMany(g.frags, 8)]
-	g.dirty = g.get64(cgTime) == 0 // not yet counted
+	g.used = g.raw[g.get32(cgUsedAt):][:divideUp(fs.Super.InodesPerGroup, 8)]
+	g.free = g.raw[g.get32(cgFreeAt):][:divideUp(g.frags, 8)]
+	g.dirty = g.get64(cgTime) == 0 // A newly formatted group has no time, and no counts yet.
 	return g
 }
 
 func (fs *FS) storeGroup(n int) {
 	g, perBlock := fs.groups[n], fs.fragsPerBlock()
-	var runs [9]int64 // of free fragments within a block, by length
+	var runs [9]int64 // This counts the runs of free fragments within a block, by length.
 	for at := int64(0); at < g.frags; at += perBlock {
 		for free := g.block(at, perBlock); free != 0; {
 			free >>= bits.TrailingZeros(free)
@@ -97,7 +92,7 @@ func (g *group) block(at, perBlock int64) uint {
 
 func (fs *FS) fragsPerBlock() int64 { return int64(fs.Super.BlockSize / fs.Super.FragSize) }
 
-// Free is the number of free bytes.
+// Free returns the number of free bytes.
 func (fs *FS) Free() (bytes int64) {
 	for _, g := range fs.groups {
 		bytes += g.free.count() * int64(fs.Super.FragSize)
@@ -105,7 +100,7 @@ func (fs *FS) Free() (bytes int64) {
 	return bytes
 }
 
-// allocate returns the offset of length bytes, a whole number of fragments within one block.
+// allocate reserves length bytes, which must be whole fragments and at most a block, and returns their offset.
 func (fs *FS) allocate(in *inode, length int64) int64 {
 	frag, perBlock := int64(fs.Super.FragSize), fs.fragsPerBlock()
 	want := length / frag
@@ -128,7 +123,7 @@ func (fs *FS) allocate(in *inode, length int64) int64 {
 	return 0
 }
 
-// release frees what allocate gave, or its tail. The bytes stay as they are.
+// release frees a range that allocate returned, or the tail of one. It does not clear the bytes.
 func (fs *FS) release(in *inode, offset, length int64) {
 	frag, groupFrags := int64(fs.Super.FragSize), fs.super.get32(fsGroupFrags)
 	g, first := fs.groups[offset/frag/groupFrags], offset/frag%groupFrags
@@ -168,13 +163,11 @@ func (fs *FS) markInode(ino ufs.Ino, mode ufs.Mode, used bool) {
 	g, i := fs.groups[fs.groupOf(ino)], int64(ino)%int64(fs.Super.InodesPerGroup)
 	g.used.set(i, 1, used)
 	g.lowInode, g.dirty = min(g.lowInode, i), true
-	if mode.Type() == ufs.TypeDir {
-		change := int64(-1)
-		if used {
-			change = 1
-		}
-		g.put32(cgSummary, g.get32(cgSummary)+change)
+	dirs := int64(subdirs(mode))
+	if !used {
+		dirs = -dirs
 	}
+	g.put32(cgSummary, g.get32(cgSummary)+dirs)
 	if fs.Super.Version == 2 && i >= g.get32(cgInitialised) {
 		fs.pages.write(fs.Super.InodeOffset(ino), zeros[:fs.Super.BlockSize])
 		g.put32(cgInitialised, i+int64(fs.Super.BlockSize/fs.Super.InodeSize))

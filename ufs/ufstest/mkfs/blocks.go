@@ -9,18 +9,18 @@ var zeros [ufs.MaxBlockSize]byte
 // slot is the offset of a block pointer, in an inode or an indirect block.
 type slot int64
 
-func (fs *FS) nth(first slot, i int64) slot { return first + slot(i*4*int64(fs.Super.Version)) }
+func (fs *FS) nthSlot(first slot, i int64) slot { return first + slot(i*4*int64(fs.Super.Version)) }
 
-// inodeSlot is the i'th of the inode's 15 pointers; -2 and -1 are UFS2's attribute blocks.
+// inodeSlot returns the i'th of the inode's 15 pointers. Indexes -2 and -1 are UFS2's attribute blocks.
 func (fs *FS) inodeSlot(in *inode, i int64) slot {
 	if fs.Super.Version == 1 {
-		return fs.nth(slot(in.offset+40), i)
+		return fs.nthSlot(slot(in.offset+40), i)
 	}
-	return fs.nth(slot(in.offset+112), i)
+	return fs.nthSlot(slot(in.offset+112), i)
 }
 
-// target is the offset that s points to, or 0.
-func (fs *FS) target(s slot) int64 {
+// pointer returns the byte offset that s points to, or 0.
+func (fs *FS) pointer(s slot) int64 {
 	f := fs.fields(fs.pages.view(int64(s)))
 	if fs.Super.Version == 1 {
 		return f.get32(0) * int64(fs.Super.FragSize)
@@ -28,7 +28,7 @@ func (fs *FS) target(s slot) int64 {
 	return f.get64(0) * int64(fs.Super.FragSize)
 }
 
-func (fs *FS) point(s slot, offset int64) {
+func (fs *FS) setPointer(s slot, offset int64) {
 	f := fs.fields(fs.pages.edit(int64(s)))
 	if fs.Super.Version == 1 {
 		f.put32(0, offset/int64(fs.Super.FragSize))
@@ -37,19 +37,20 @@ func (fs *FS) point(s slot, offset int64) {
 	}
 }
 
-// follow returns what s points to. If that is nothing, and fill is not 0, it allocates so many zero bytes.
+// follow returns the offset that s points to. If s is empty and fill is not 0, it first allocates fill zeroed bytes.
 func (fs *FS) follow(in *inode, s slot, fill int64) int64 {
-	offset := fs.target(s)
+	offset := fs.pointer(s)
 	if offset == 0 && fill > 0 {
 		offset = fs.allocate(in, fill)
 		fs.pages.write(offset, zeros[:fill])
-		fs.point(s, offset)
+		fs.setPointer(s, offset)
 	}
 	return offset
 }
 
-// held is how much room the block at logical takes in a file of size bytes. Only a short file ends in fragments.
-func (fs *FS) held(size, logical int64) int64 {
+// blockRoom returns the space that the block at logical takes in a file of size bytes.
+// Only a file without indirect blocks ends in fragments.
+func (fs *FS) blockRoom(size, logical int64) int64 {
 	block := fs.Super.Span(0)
 	if size > directBlocks*block {
 		return block
@@ -57,13 +58,13 @@ func (fs *FS) held(size, logical int64) int64 {
 	return min(block, roundUp(size-logical, int64(fs.Super.FragSize)))
 }
 
-// locate returns where a byte of the file lies. A hole is filled if fill is set, and is otherwise at 0.
+// locate returns the volume offset of a byte of the file. In a hole it allocates a block if fill is set, or returns 0.
 func (fs *FS) locate(in *inode, logical int64, fill bool) int64 {
 	block := fs.Super.Span(0)
 	within := logical % block
 	var room int64
 	if fill {
-		room = fs.held(in.Size, logical-within)
+		room = fs.blockRoom(in.Size, logical-within)
 	}
 	level, s := 0, fs.inodeSlot(in, logical/block)
 	if logical >= directBlocks*block {
@@ -81,11 +82,11 @@ func (fs *FS) locate(in *inode, logical int64, fill bool) int64 {
 		if level == 0 {
 			return offset + within
 		}
-		s = fs.nth(slot(offset), logical%fs.Super.Span(level)/fs.Super.Span(level-1))
+		s = fs.nthSlot(slot(offset), logical%fs.Super.Span(level)/fs.Super.Span(level-1))
 	}
 }
 
-// write puts data into a file. Holes are filled if fill is set, and are otherwise a failure.
+// write stores data in a file. In a hole it allocates blocks if fill is set, and otherwise fails.
 func (fs *FS) write(in *inode, logical int64, data []byte, fill bool) {
 	block := fs.Super.Span(0)
 	for len(data) > 0 {
@@ -107,7 +108,7 @@ func (fs *FS) extend(in *inode, logical int64, data []byte) {
 	fs.write(in, logical, data, true)
 }
 
-// resize cuts a file, or adds a hole to it. What lies past the end in its last block is kept zero.
+// resize truncates a file, or extends it with a hole. The bytes past the end in its last block are kept zero.
 func (fs *FS) resize(in *inode, size int64) {
 	block, old := fs.Super.Span(0), in.Size
 	if size < 0 || size > directBlocks*block+fs.Super.Span(1)+fs.Super.Span(2)+fs.Super.Span(3) {
@@ -115,7 +116,7 @@ func (fs *FS) resize(in *inode, size int64) {
 	}
 	for i, logical := int64(0), int64(0); size < old && logical < old; i++ {
 		level := max(int(i)-directBlocks+1, 0)
-		fs.prune(in, fs.inodeSlot(in, i), level, logical, size)
+		fs.freeBlocks(in, fs.inodeSlot(in, i), level, logical, size)
 		logical += fs.Super.Span(level)
 	}
 	in.Size = size
@@ -128,11 +129,11 @@ func (fs *FS) resize(in *inode, size int64) {
 	if end == 0 {
 		return
 	}
-	have, want, offset := fs.held(old, last), fs.held(size, last), end-kept%block
+	have, want, offset := fs.blockRoom(old, last), fs.blockRoom(size, last), end-kept%block
 	if want > have {
 		data, s := fs.pages.read(offset, have), fs.inodeSlot(in, last/block)
 		fs.release(in, offset, have)
-		fs.point(s, 0)
+		fs.setPointer(s, 0)
 		fs.pages.write(fs.follow(in, s, want), data)
 	} else if size < old {
 		fs.release(in, offset+want, have-want)
@@ -140,21 +141,21 @@ func (fs *FS) resize(in *inode, size int64) {
 	}
 }
 
-// prune frees the blocks at and below s that lie wholly past size. logical is the first byte below s.
-func (fs *FS) prune(in *inode, s slot, level int, logical, size int64) {
-	offset := fs.target(s)
+// freeBlocks frees the blocks at and below s that lie wholly past size. The block at s starts at file offset logical.
+func (fs *FS) freeBlocks(in *inode, s slot, level int, logical, size int64) {
+	offset := fs.pointer(s)
 	if offset == 0 || logical+fs.Super.Span(level) <= size {
 		return
 	}
 	if level > 0 {
 		span := fs.Super.Span(level - 1)
 		for i := int64(0); i*span < fs.Super.Span(level) && logical+i*span < in.Size; i++ {
-			fs.prune(in, fs.nth(slot(offset), i), level-1, logical+i*span, size)
+			fs.freeBlocks(in, fs.nthSlot(slot(offset), i), level-1, logical+i*span, size)
 		}
 	}
 	if logical >= size {
-		fs.release(in, offset, fs.held(in.Size, logical))
-		fs.point(s, 0)
+		fs.release(in, offset, fs.blockRoom(in.Size, logical))
+		fs.setPointer(s, 0)
 	}
 }
 
@@ -165,11 +166,11 @@ func (fs *FS) setAttrArea(in *inode, area []byte) {
 	}
 	for at, size := int64(0), int64(in.ExtSize); at < size; at += block {
 		s := fs.inodeSlot(in, at/block-2)
-		fs.release(in, fs.target(s), fs.held(size, at))
-		fs.point(s, 0)
+		fs.release(in, fs.pointer(s), fs.blockRoom(size, at))
+		fs.setPointer(s, 0)
 	}
 	in.ExtSize = int32(len(area))
 	for at, size := int64(0), int64(len(area)); at < size; at += block {
-		fs.pages.write(fs.follow(in, fs.inodeSlot(in, at/block-2), fs.held(size, at)), area[at:min(at+block, size)])
+		fs.pages.write(fs.follow(in, fs.inodeSlot(in, at/block-2), fs.blockRoom(size, at)), area[at:min(at+block, size)])
 	}
 }

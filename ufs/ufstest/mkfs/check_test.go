@@ -5,9 +5,10 @@ import (
 
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// checkConsistency does fsck's sums: links, block counts, and the groups' maps against what the files hold.
+// checkConsistency checks what fsck would: link counts, block counts, and the groups' maps against the files' blocks.
 func checkConsistency(t *testing.T, fs *FS, emptyFree int64) {
 	t.Helper()
 	image := ufstest.OpenImage(t, fs.Path)
@@ -51,9 +52,7 @@ func checkConsistency(t *testing.T, fs *FS, emptyFree int64) {
 	marked := 0
 	for g := range super.Groups {
 		group, err := super.ParseGroup(g, image.Read(super.GroupExtent(g)))
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		for i := range group.UsedInodes() {
 			if ino := ufs.Ino(g*super.InodesPerGroup + i); ino >= ufs.RootIno {
 				marked++

@@ -6,18 +6,18 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// After maxIndexed more entries, all indexes but a huge directory's are dropped.
+// maxIndexed bounds memory. After this many entries have been indexed, all indexes but a huge directory's are dropped.
 const maxIndexed = 1 << 20
 
-// dirIndex spares a directory's users from reading all of it.
+// A dirIndex finds a name without reading the whole directory.
 type dirIndex struct {
-	names map[string]place
-	roomy int64 // the first directory block worth trying for a new entry
+	names      map[string]place
+	searchFrom int64 // The search for room for a new entry starts at this directory block.
 }
 
 type place struct {
 	ino   ufs.Ino
-	block int32 // its offset in the directory
+	block int32 // This is the offset of the entry's block in the directory.
 }
 
 func (fs *FS) index(ino ufs.Ino) *dirIndex {
@@ -29,7 +29,7 @@ func (fs *FS) index(ino ufs.Ino) *dirIndex {
 		fs.failf("inode %d is not a directory", ino)
 	}
 	if fs.indexed > maxIndexed {
-		fs.shedIndexes()
+		fs.dropIndexes()
 	}
 	x := &dirIndex{names: map[string]place{}}
 	for block := int64(0); block < dir.Size; block += fs.dirBlock() {
@@ -42,7 +42,7 @@ func (fs *FS) index(ino ufs.Ino) *dirIndex {
 	return x
 }
 
-func (fs *FS) shedIndexes() {
+func (fs *FS) dropIndexes() {
 	largest := 0
 	for _, x := range fs.dirs {
 		largest = max(largest, len(x.names))
@@ -68,7 +68,7 @@ func (fs *FS) entries(dir *inode, block int64) []ufs.DirEntry {
 	return entries
 }
 
-// setEntry makes name lead to ino, or removes it if ino is 0. The caller stores dir.
+// setEntry points name at ino, or removes the name if ino is 0. The caller must store dir.
 func (fs *FS) setEntry(dir *inode, name string, ino ufs.Ino, mode ufs.Mode) {
 	if name == "" || len(name) > ufs.MaxNameLength {
 		fs.failf("%q is no name", name)
@@ -84,17 +84,17 @@ func (fs *FS) setEntry(dir *inode, name string, ino ufs.Ino, mode ufs.Mode) {
 		i := slices.IndexFunc(entries, func(e ufs.DirEntry) bool { return string(e.Name) == name })
 		if entries[i] = entry; ino == 0 {
 			entries = slices.Delete(entries, i, i+1)
-			x.roomy = min(x.roomy, block)
+			x.searchFrom = min(x.searchFrom, block)
 		}
 	case ino == 0:
 		fs.failf("%q does not exist", name)
 	default:
-		for block = x.roomy; ; block += fs.dirBlock() {
+		for block = x.searchFrom; ; block += fs.dirBlock() {
 			if entries = append(fs.entries(dir, block), entry); entriesSize(entries) <= format.Block {
 				break
 			}
 		}
-		x.roomy = block
+		x.searchFrom = block
 		fs.indexed++
 	}
 	fs.extend(dir, block, format.Pack(slices.Values(entries), format.Block))

@@ -12,24 +12,24 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// Options describe a new volume. Every field has a default.
+// Options describe a new volume. Every field has a default, which withDefaults sets.
 type Options struct {
-	Size                int64            // bytes; 16 MiB
-	Version             int              // 2
-	Order               binary.ByteOrder // little-endian
-	BlockSize, FragSize int              // 32768, and an eighth of the block
-	Groups              int              // 4, or as many more as it takes
-	Inodes              int64            // at least so many; one for 8 KiB, up to a million
-	Time                time.Time        // starts the clock; 2026-06-01 09:00 UTC
-	ID                  [2]uint32        // the same for all volumes
+	Size                int64            // Size is in bytes. The default is 16 MiB.
+	Version             int              // The default is UFS2.
+	Order               binary.ByteOrder // The default is little-endian.
+	BlockSize, FragSize int              // The defaults are 32768, and an eighth of a block.
+	Groups              int              // The default is 4. More are made if the volume needs them.
+	Inodes              int64            // Inodes is a minimum. The default is one for each 8 KiB, up to a million.
+	Time                time.Time        // The clock starts at Time. The default is 2026-06-01 09:00 UTC.
+	ID                  [2]uint32        // The default is the same for all volumes.
 	Label               string
 
 	CheckHashes  bool
-	SoftUpdates  bool // only the flag
-	Generations  bool // an inode gets a new generation number whenever it is used; otherwise 0
-	WholeSeconds bool // times from the clock have no nanoseconds
-	Old          bool // UFS1 with the inodes and directories of 4.2BSD
-	Darwin       bool // UFS1 with staggered groups and directory blocks of 1024 bytes
+	SoftUpdates  bool // SoftUpdates only sets the superblock's flag.
+	Generations  bool // Generations gives an inode a new generation number at each use. Otherwise the number is 0.
+	WholeSeconds bool // WholeSeconds drops the nanoseconds of times from the clock.
+	Old          bool // Old makes UFS1 with the inodes and directories of 4.2BSD.
+	Darwin       bool // Darwin makes UFS1 with staggered groups and directory blocks of 1024 bytes.
 }
 
 func (o Options) withDefaults() Options {
@@ -50,7 +50,7 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// The superblock's fields that are used after formatting.
+// These are the offsets of the superblock's fields that are used after formatting, and some bits of fs_flags.
 const (
 	fsOldTime    = 32
 	fsGroupFrags = 188
@@ -72,15 +72,15 @@ const (
 	superblockSpace = 8192
 )
 
-// geometry is newfs's arithmetic. Places are in fragments from a group's start.
+// geometry is the layout that newfs would compute. Positions are in fragments from a group's start.
 type geometry struct {
 	Options
 	block, frag, perBlock, inodeSize    int64
 	groups, groupFrags, groupInodes     int64
-	superOffset                         int64 // bytes
+	superOffset                         int64 // This offset is in bytes.
 	backupAt, headerAt, inodeAt, dataAt int64
 	stagger, summaryFrags               int64
-	usedAt, freeAt, headerEnd           int64 // bytes into a group's header
+	usedAt, freeAt, headerEnd           int64 // These are byte offsets in a group's header.
 }
 
 func plan(o Options) (geometry, error) {
@@ -90,13 +90,13 @@ func plan(o Options) (geometry, error) {
 	}
 	g.perBlock, g.superOffset, g.usedAt = g.block/g.frag, 65536, 168
 	if o.Version == 1 {
-		g.superOffset, g.usedAt = 8192, 174 // after one cylinder's rotational tables
+		g.superOffset, g.usedAt = 8192, 174 // The inode map follows one cylinder's rotational tables.
 	}
 	for g.groups = int64(o.Groups); ; g.groups++ {
 		g.groupFrags = o.Size / g.block / g.groups * g.perBlock
-		g.groupInodes = roundUp(howMany(o.Inodes, g.groups), g.block/g.inodeSize)
+		g.groupInodes = roundUp(divideUp(o.Inodes, g.groups), g.block/g.inodeSize)
 		g.freeAt = g.usedAt + g.groupInodes/8
-		g.headerEnd = g.freeAt + howMany(g.groupFrags, 8)
+		g.headerEnd = g.freeAt + divideUp(g.groupFrags, 8)
 		if g.headerEnd <= g.block && (o.Version == 2 || g.groupInodes < 1<<15) {
 			break
 		}
@@ -105,7 +105,7 @@ func plan(o Options) (geometry, error) {
 	g.headerAt = g.backupAt + roundUp(superblockSpace, g.block)/g.frag
 	g.inodeAt = g.headerAt + g.perBlock
 	g.dataAt = g.inodeAt + g.groupInodes*g.inodeSize/g.frag
-	g.summaryFrags = howMany(16*g.groups, g.frag)
+	g.summaryFrags = divideUp(16*g.groups, g.frag)
 	if o.Darwin {
 		g.stagger = 2 * g.perBlock
 	}
@@ -117,7 +117,7 @@ func plan(o Options) (geometry, error) {
 
 const staggerMask = 3
 
-// format writes the superblocks and the groups' headers. Sync fills in what is counted or hashed.
+// format writes the superblocks and the groups' headers. Sync later fills in the counts and the check-hashes.
 func format(path string, o Options) error {
 	g, err := plan(o)
 	if err != nil {
@@ -158,6 +158,7 @@ func (g geometry) superblock() []byte {
 			f.put32(at, v)
 		}
 	}
+	// The keys are offsets in struct fs. The comments give the names of the fields.
 	put32(map[int]int64{
 		8: g.backupAt, 12: g.headerAt, 16: g.inodeAt, 20: g.dataAt, // fs_sblkno, cblkno, iblkno, dblkno
 		44: g.groups, 48: g.block, 52: g.frag, 56: g.perBlock, 60: 8, // ncg, bsize, fsize, frag, minfree
@@ -189,14 +190,14 @@ func (g geometry) superblock() []byte {
 	if g.Old {
 		put32(map[int]int64{fsLinkLimit: 0, 1324: -1})
 	}
-	f.raw[fsClean], f.raw[211] = 1, 0x80 // the flags have moved to fs_flags
+	f.raw[fsClean], f.raw[211] = 1, 0x80 // The old flags say that the flags have moved to fs_flags.
 	copy(f.raw[680:711], g.Label)
 	if g.SoftUpdates {
 		f.put32(fsFlags, flagSoftUpdates)
 	}
 	if g.CheckHashes {
 		f.put32(fsFlags, f.get32(fsFlags)|flagHashes)
-		f.put32(fsHashKinds, map[int]int64{1: 3, 2: 7}[g.Version]) // UFS1's inodes have no room for one
+		f.put32(fsHashKinds, map[int]int64{1: 3, 2: 7}[g.Version]) // UFS1's inodes have no room for a check-hash.
 		f.putHash(fsHash)
 	}
 	return f.raw

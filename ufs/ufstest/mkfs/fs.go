@@ -2,15 +2,14 @@
 //
 //	fs := mkfs.New(t, mkfs.Options{CheckHashes: true})
 //	fs.Mkdir("etc").WriteFile("motd", []byte("hello\n"))
-//	fs.Sync() // fs.Path is night 0
+//	fs.Sync() // The image at fs.Path is now night 0.
 //	fs.Advance(24 * time.Hour)
 //	fs.At("etc/motd").Append([]byte("again\n"))
-//	fs.Sync() // night 1
+//	fs.Sync() // Now it is night 1.
 //
-// A Node is a file or directory, and the FS is its own root Node. Paths are relative to the Node
-// that is asked, so a deep or huge tree is built without looking anything up twice. The lowest free
-// inode and fragments of a group are taken first, so what is freed is soon used again. The same
-// calls always give the same bytes.
+// A Node is a file or directory, and the FS is its own root Node. Paths are relative to the Node whose method
+// is called, so a deep or huge tree is built without looking anything up twice. The lowest free inode and
+// fragments of a group are taken first, so freed space is soon reused. The same calls always give the same bytes.
 //
 // Methods return no errors. A failure, such as a missing path or a full volume, ends the test
 // that called New; after Create or Open it is a panic, which Try turns into an error.
@@ -30,19 +29,20 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// FS is an open image. Its exported fields, Path and Super aside, may be set at any time.
+// FS is an open image. Its exported fields, other than Path and Super, may be set at any time.
 type FS struct {
 	Node
 	Path  string
-	Super *ufs.Superblock // as it was when opened
+	Super *ufs.Superblock // Super is the superblock as it was when the image was opened.
 
-	Now  time.Time     // the clock
-	Tick time.Duration // how far each change moves the clock; 0 stops it
+	Now  time.Time     // Now is the volume's clock.
+	Tick time.Duration // Each change advances the clock by Tick, which may be 0.
 
-	// Group is where new inodes go. At -1, files go beside their directory, and directories to each group in turn.
+	// Group is the cylinder group for new inodes. At -1, a file goes in its directory's group,
+	// and directories go in each group in turn.
 	Group int
 
-	// What Sync records in the superblock. A zero LastWrite means Now.
+	// Sync stores these in the superblock. A zero LastWrite means Now.
 	Unclean, NeedsFsck   bool
 	LastWrite, LastMount time.Time
 
@@ -52,7 +52,7 @@ type FS struct {
 	super    fields
 	groups   []*group
 	dirs     map[ufs.Ino]*dirIndex
-	indexed  int // entries added to dirs since they were last shed
+	indexed  int // This counts the entries added to dirs since dropIndexes last ran.
 	dirGroup int
 }
 
@@ -84,8 +84,8 @@ func Create(path string, o Options) (*FS, error) {
 	return fs, nil
 }
 
-// Open takes up an image that Create made, or a copy of one. Of o, only Time, WholeSeconds and
-// Generations count. A zero Time starts the clock a second after the volume was last written.
+// Open opens an image that Create made, or a copy of one. It uses only the options Time, WholeSeconds and
+// Generations. A zero Time starts the clock a second after the volume was last written.
 func Open(path string, o Options) (*FS, error) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
@@ -116,7 +116,7 @@ func (fs *FS) load() {
 // Advance moves the clock.
 func (fs *FS) Advance(d time.Duration) { fs.Now = fs.Now.Add(d) }
 
-// stamp is the time of a change.
+// stamp advances the clock by one tick, and returns the timestamp for a change.
 func (fs *FS) stamp() ufs.Time {
 	fs.Advance(fs.Tick)
 	if fs.options.WholeSeconds {
@@ -127,8 +127,8 @@ func (fs *FS) stamp() ufs.Time {
 
 func timeOf(t time.Time) ufs.Time { return ufs.Time{Sec: t.Unix(), Nsec: int32(t.Nanosecond())} }
 
-// Patch writes raw bytes to the volume, for damage. Group headers and the superblock are
-// rewritten by Sync, so Patch goes to the file at once, and is best called after it.
+// Patch writes raw bytes straight to the image, to simulate damage. Sync rewrites the group headers
+// and the superblock, so call Patch after Sync.
 func (fs *FS) Patch(offset int64, data []byte) {
 	fs.pages.write(offset, data)
 	fs.pages.flush()
@@ -157,7 +157,7 @@ func (fs *FS) Close() error { return errors.Join(Try(fs.Sync), fs.pages.file.Clo
 
 type failure struct{ error }
 
-// Try runs changes, and returns the failure that ended them, if any. The image is then of no use.
+// Try runs changes, and returns the failure that ended them, if any. After a failure the image is unusable.
 func Try(changes func()) (err error) {
 	defer func() {
 		switch r := recover().(type) {

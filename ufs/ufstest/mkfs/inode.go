@@ -7,8 +7,8 @@ type inode struct {
 	ufs.Attr
 	Allocated int64
 	offset    int64
-	inline    bool // the pointers' place holds a symlink
-	dataGroup int  // where its next block should go
+	inline    bool // The space of the block pointers holds a symlink's target.
+	dataGroup int  // The search for the file's next block starts in this group.
 }
 
 func (fs *FS) inode(ino ufs.Ino) *inode {
@@ -38,7 +38,7 @@ func (fs *FS) newInode(parent ufs.Ino, mode ufs.Mode, now ufs.Time) *inode {
 	return in
 }
 
-// freeInode zeroes an inode but for its generation number, as the BSDs do.
+// freeInode frees the file's blocks, and zeroes its inode except for the generation number, as the BSDs do.
 func (fs *FS) freeInode(in *inode) {
 	if !in.inline {
 		fs.resize(in, 0)

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -149,7 +148,7 @@ func TestNames(t *testing.T) {
 	fs.Rename("a/b", "b")
 	fs.Remove("a")
 	fs.Sync()
-	want, err := ufstest.ParseManifest(strings.ReplaceAll(`header
+	want := ufstest.ParseManifest(t, strings.ReplaceAll(`header
 . d 0755 0 0 3 - 1780304400 -
 ./b d 0755 0 0 3 - 1780304400 -
 ./b/c d 0755 0 0 2 - 1780304400 -
@@ -158,9 +157,6 @@ func TestNames(t *testing.T) {
 ./link f 4711 4000000000 70000 2 4 1780304400 982d9e3eb996f559e633f4d194def3761d909f5a3b647d1a851fead67c32c9d1
 ./long l 0755 0 0 1 120 1780304400 `+strings.Repeat("l", 120)+`
 ./short l 0755 0 0 1 119 1780304400 `+strings.Repeat("s", 119), " ", "\t"))
-	if err != nil {
-		t.Fatal(err)
-	}
 	if diff := want.Diff(ufstest.ReadImage(t, fs.Path)); diff != "" {
 		t.Error(diff)
 	}
@@ -183,7 +179,7 @@ func TestWhatIsFreedIsUsedAgain(t *testing.T) {
 	}
 }
 
-func TestQuietChangesLeaveInodesAlone(t *testing.T) {
+func TestRawChangesLeaveInodesUnchanged(t *testing.T) {
 	fs := New(t, Options{})
 	file, lost := fs.WriteFile("f", []byte("before")), fs.WriteFile("lost", nil)
 	root, before := fs.Stat(), file.Stat()
@@ -197,22 +193,18 @@ func TestQuietChangesLeaveInodesAlone(t *testing.T) {
 	}
 }
 
-func TestOpenCarriesOn(t *testing.T) {
+func TestOpenContinuesAnImage(t *testing.T) {
 	first := New(t, Options{CheckHashes: true})
 	emptyFree := first.Free()
 	first.Mkdir("d").WriteFile("f", []byte("one"))
 	first.Unclean, first.NeedsFsck, first.LastWrite = true, true, time.Unix(1800000000, 0)
 	first.Sync()
 	fs, err := Open(first.Path, Options{WholeSeconds: true})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	if got := fs.At("d/f").Append([]byte("two")).Stat(); got.Size != 6 || got.Ctime != (ufs.Time{Sec: 1800000001}) {
 		t.Errorf("got %+v", got)
 	}
-	if err := fs.Close(); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, fs.Close())
 	if super := ufstest.OpenImage(t, fs.Path).Super; super.Clean || !super.NeedsCheck {
 		t.Error("the volume's state was lost")
 	}
@@ -231,9 +223,7 @@ func TestFailuresAreErrors(t *testing.T) {
 		"into itself":    func(fs *FS) { fs.MkdirAll("d/e"); fs.Rename("d", "d/e/f") },
 	} {
 		fs, err := Create(path, Options{Size: 2 << 20})
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		if err := Try(func() { changes(fs) }); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -292,11 +282,7 @@ func TestSameCallsGiveSameBytes(t *testing.T) {
 		}
 		fs.Remove("3")
 		fs.Sync()
-		data, err := os.ReadFile(fs.Path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return data
+		return testenv.ReadFile(t, fs.Path)
 	}
 	if first, second := build(), build(); !bytes.Equal(first, second) {
 		t.Error("two builds differ")

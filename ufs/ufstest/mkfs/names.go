@@ -8,7 +8,7 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// Lookup returns what is at path, if anything. It follows no symlinks, and a whiteout is nothing.
+// Lookup returns the file at path, if there is one. It follows no symlinks, and treats a whiteout as absent.
 func (n Node) Lookup(path string) (Node, bool) {
 	for name := range strings.SplitSeq(path, "/") {
 		if name == "" {
@@ -21,7 +21,7 @@ func (n Node) Lookup(path string) (Node, bool) {
 	return n, true
 }
 
-// At returns what is at path.
+// At returns the file at path, which must exist.
 func (n Node) At(path string) Node {
 	found, ok := n.Lookup(path)
 	if !ok {
@@ -41,8 +41,8 @@ func (n Node) split(path string) (dir Node, name string) {
 	return n.At(path[:slash]), path[slash:]
 }
 
-// enter changes a name in a directory, and the directory's link count by subdirs.
-func (n Node) enter(name string, ino ufs.Ino, mode ufs.Mode, subdirs int32) {
+// updateEntry sets or removes a name in the directory n, updates its times, and adds subdirs to its link count.
+func (n Node) updateEntry(name string, ino ufs.Ino, mode ufs.Mode, subdirs int32) {
 	n.change(func(dir *inode) {
 		dir.Mtime = dir.Ctime
 		if dir.Links += subdirs; dir.Links > 65500 {
@@ -52,7 +52,7 @@ func (n Node) enter(name string, ino ufs.Ino, mode ufs.Mode, subdirs int32) {
 	})
 }
 
-// subdirs is what a file of this mode adds to its directory's link count.
+// subdirs returns what a file of this mode adds to its directory's link count.
 func subdirs(mode ufs.Mode) int32 {
 	if mode.Type() == ufs.TypeDir {
 		return 1
@@ -60,7 +60,7 @@ func subdirs(mode ufs.Mode) int32 {
 	return 0
 }
 
-func (n Node) vacant(path string) (dir Node, name string) {
+func (n Node) splitUnused(path string) (dir Node, name string) {
 	dir, name = n.split(path)
 	if _, taken := dir.Lookup(name); taken {
 		n.fs.failf("%q exists", path)
@@ -69,11 +69,11 @@ func (n Node) vacant(path string) (dir Node, name string) {
 }
 
 func (n Node) create(path string, mode ufs.Mode, fill func(in *inode, parent ufs.Ino)) Node {
-	dir, name := n.vacant(path)
+	dir, name := n.splitUnused(path)
 	in := n.fs.newInode(dir.Ino, mode, n.fs.stamp())
 	fill(in, dir.Ino)
 	n.fs.store(in)
-	dir.enter(name, in.Ino, mode, subdirs(mode))
+	dir.updateEntry(name, in.Ino, mode, subdirs(mode))
 	return Node{n.fs, in.Ino}
 }
 
@@ -105,7 +105,7 @@ func (n Node) MkdirAll(path string) Node {
 	return n
 }
 
-// WriteFile makes a regular file that holds data. One that exists keeps its inode.
+// WriteFile makes a regular file that holds data. If the file exists, it keeps its inode.
 func (n Node) WriteFile(path string, data []byte) Node {
 	if file, ok := n.Lookup(path); ok {
 		return file.Truncate(0).Append(data)
@@ -130,21 +130,21 @@ func (n Node) Mknod(path string, mode ufs.Mode, rdev uint64) Node {
 	return n.create(path, mode, func(in *inode, _ ufs.Ino) { in.Rdev = rdev })
 }
 
-// Whiteout makes a whiteout entry. Anything may later take its name.
+// Whiteout makes a whiteout entry. A file of any type may later take its name.
 func (n Node) Whiteout(path string) {
-	dir, name := n.vacant(path)
-	dir.enter(name, ufs.WhiteoutIno, ufs.TypeWhiteout, 0)
+	dir, name := n.splitUnused(path)
+	dir.updateEntry(name, ufs.WhiteoutIno, ufs.TypeWhiteout, 0)
 }
 
-// Link gives the file at from the further name to.
+// Link gives an existing file a further name, as link(2) does.
 func (n Node) Link(from, to string) Node {
-	dir, name := n.vacant(to)
+	dir, name := n.splitUnused(to)
 	file := n.At(from).change(func(in *inode) {
 		if in.Links++; in.Mode.Type() == ufs.TypeDir {
 			n.fs.failf("%q is a directory", from)
 		}
 	})
-	dir.enter(name, file.Ino, file.Stat().Mode, 0)
+	dir.updateEntry(name, file.Ino, file.Stat().Mode, 0)
 	return file
 }
 
@@ -153,7 +153,7 @@ func (n Node) Remove(path string) {
 	dir, name := n.split(path)
 	file, ok := dir.Lookup(name)
 	if !ok {
-		dir.enter(name, 0, 0, 0)
+		dir.updateEntry(name, 0, 0, 0)
 		return
 	}
 	a := file.Stat()
@@ -162,7 +162,7 @@ func (n Node) Remove(path string) {
 			file.Remove(child)
 		}
 	}
-	dir.enter(name, 0, 0, -subdirs(a.Mode))
+	dir.updateEntry(name, 0, 0, -subdirs(a.Mode))
 	if a.Mode.Type() == ufs.TypeDir || a.Links == 1 {
 		file.Clear()
 	} else {
@@ -192,13 +192,13 @@ func (n Node) Rename(from, to string) Node {
 		}
 		n.fs.setEntry(in, "..", toDir.Ino, mode)
 	})
-	toDir.enter(toName, file.Ino, mode, subdirs(mode))
-	fromDir.enter(fromName, 0, 0, -subdirs(mode))
+	toDir.updateEntry(toName, file.Ino, mode, subdirs(mode))
+	fromDir.updateEntry(fromName, 0, 0, -subdirs(mode))
 	return file
 }
 
-// SetEntry makes path name the inode ino with this type, or nothing if ino is 0, as fsck does:
-// no time or link count changes, and the directory's inode only if it must grow.
+// SetEntry points path at the inode ino with this type, or removes the entry if ino is 0, as fsck does.
+// No time or link count changes, and the directory's inode changes only if the directory must grow.
 func (n Node) SetEntry(path string, ino ufs.Ino, kind ufs.Mode) {
 	parent, name := n.split(path)
 	dir := n.fs.inode(parent.Ino)

@@ -16,10 +16,10 @@ type Node struct {
 // Inode returns the file with this inode number.
 func (fs *FS) Inode(ino ufs.Ino) Node { return Node{fs, ino} }
 
-// Stat returns what the inode says.
+// Stat returns the file's metadata.
 func (n Node) Stat() ufs.Attr { return n.fs.inode(n.Ino).Attr }
 
-// InodeOffset is where the inode lies in the image.
+// InodeOffset returns where the inode lies in the image.
 func (n Node) InodeOffset() int64 { return n.fs.Super.InodeOffset(n.Ino) }
 
 // Map returns where the data lies, in the file's order, and the indirect blocks.
@@ -54,7 +54,7 @@ func (n Node) modify(edit func(*inode)) Node {
 	})
 }
 
-// WriteAt writes to a regular file. What it skips over is a hole.
+// WriteAt writes to a regular file. Writing past the end leaves a hole.
 func (n Node) WriteAt(data []byte, offset int64) Node {
 	return n.modify(func(in *inode) { n.fs.extend(in, offset, data) })
 }
@@ -64,7 +64,7 @@ func (n Node) Append(data []byte) Node {
 	return n.modify(func(in *inode) { n.fs.extend(in, in.Size, data) })
 }
 
-// Truncate cuts a regular file, or ends it in a hole.
+// Truncate shortens a regular file, or extends it with a hole.
 func (n Node) Truncate(size int64) Node {
 	return n.modify(func(in *inode) { n.fs.resize(in, size) })
 }
@@ -102,10 +102,10 @@ func (n Node) SetAttrs(attrs ...ufs.ExtAttr) Node {
 	return n.change(func(in *inode) { n.fs.setAttrArea(in, area) })
 }
 
-// Access sets atime alone, as reading the file does.
+// Access sets only the atime, as reading the file does.
 func (n Node) Access() Node { return n.Edit(func(a *ufs.Attr) { a.Atime = n.fs.stamp() }) }
 
-// Edit sets any of the inode's fields and nothing else, not even its ctime. The check-hash stays right.
+// Edit sets any of the inode's fields, without updating its ctime. The check-hash stays valid.
 func (n Node) Edit(edit func(*ufs.Attr)) Node {
 	in := n.fs.inode(n.Ino)
 	edit(&in.Attr)
@@ -113,7 +113,7 @@ func (n Node) Edit(edit func(*ufs.Attr)) Node {
 	return n
 }
 
-// Overwrite changes data in place and leaves the inode alone, as swapping to a file does.
+// Overwrite changes data in place without changing the inode, as swapping to a file does.
 func (n Node) Overwrite(data []byte, offset int64) Node {
 	in := n.fs.inode(n.Ino)
 	if offset+int64(len(data)) > in.Size {

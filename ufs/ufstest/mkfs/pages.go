@@ -14,10 +14,10 @@ const (
 
 // pages holds the parts of the image that are being changed, and writes them in large sorted runs.
 type pages struct {
-	file  *os.File
-	must  func(error)
-	held  map[int64]*page
-	spare []*page
+	file   *os.File
+	must   func(error)
+	held   map[int64]*page
+	unused []*page
 }
 
 type page struct {
@@ -25,7 +25,7 @@ type page struct {
 	dirty bool
 }
 
-// page returns page n; with its old contents if load is set.
+// page returns page n. If the page is not in memory and load is not set, its contents are undefined.
 func (p *pages) page(n int64, load bool) *page {
 	pg := p.held[n]
 	if pg != nil {
@@ -34,8 +34,8 @@ func (p *pages) page(n int64, load bool) *page {
 	if len(p.held) >= maxPages {
 		p.flush()
 	}
-	if last := len(p.spare) - 1; last >= 0 {
-		pg, p.spare = p.spare[last], p.spare[:last]
+	if last := len(p.unused) - 1; last >= 0 {
+		pg, p.unused = p.unused[last], p.unused[:last]
 	} else {
 		pg = &page{data: make([]byte, pageSize)}
 	}
@@ -52,7 +52,7 @@ func (p *pages) view(offset int64) []byte {
 	return p.page(offset/pageSize, true).data[offset%pageSize:]
 }
 
-// edit is view for bytes that will be changed.
+// edit is like view, but marks the page as dirty.
 func (p *pages) edit(offset int64) []byte {
 	pg := p.page(offset/pageSize, true)
 	pg.dirty = true
@@ -81,7 +81,7 @@ func (p *pages) flush() {
 	numbers := slices.Sorted(maps.Keys(p.held))
 	for i, n := range numbers {
 		pg := p.held[n]
-		p.spare = append(p.spare, pg)
+		p.unused = append(p.unused, pg)
 		if !pg.dirty {
 			continue
 		}
@@ -96,7 +96,7 @@ func (p *pages) flush() {
 	clear(p.held)
 }
 
-// fields is an on-disk structure.
+// fields reads and writes the integers of an on-disk structure.
 type fields struct {
 	raw   []byte
 	order binary.ByteOrder
@@ -111,5 +111,5 @@ func (f fields) put16(at int, v int64) { f.order.PutUint16(f.raw[at:], uint16(v)
 func (f fields) put32(at int, v int64) { f.order.PutUint32(f.raw[at:], uint32(v)) }
 func (f fields) put64(at int, v int64) { f.order.PutUint64(f.raw[at:], uint64(v)) }
 
-func howMany[T int | int64](n, unit T) T { return (n + unit - 1) / unit }
-func roundUp[T int | int64](n, unit T) T { return howMany(n, unit) * unit }
+func divideUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit }
+func roundUp[T int | int64](n, unit T) T  { return divideUp(n, unit) * unit }

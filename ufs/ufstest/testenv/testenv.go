@@ -1,14 +1,31 @@
-// Package testenv tells tests what the host offers. A test that needs what is
-// missing is skipped, except under CI=true, where it fails.
+// Package testenv tells tests what the host offers, and holds a few helpers that many tests need.
+// A test that needs something that is missing is skipped, except under CI=true, where it fails.
 package testenv
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"testing"
 )
+
+// Must ends the test if any of the errors is not nil.
+func Must(t testing.TB, errs ...error) {
+	if err := errors.Join(errs...); err != nil {
+		t.Helper()
+		t.Fatal(err)
+	}
+}
+
+// ReadFile returns the contents of a file, or ends the test.
+func ReadFile(t testing.TB, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	Must(t, err)
+	return data
+}
 
 // Missing skips the test, or fails it under CI=true.
 func Missing(t testing.TB, what string) {
@@ -35,7 +52,7 @@ func Shared(t testing.TB, elem ...string) string {
 	return path
 }
 
-// Tool returns the path of an outside program.
+// Tool returns the path of an external program that the test needs.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	for _, candidate := range []string{name, "/usr/sbin/" + name, "/sbin/" + name} {

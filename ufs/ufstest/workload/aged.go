@@ -15,7 +15,7 @@ type AgedVolume struct {
 	content     *content
 	scale       float64
 	night       int
-	names       int // how many have been made up
+	names       int // This counts the names that newName has generated.
 	dirs, files []named
 	large, logs []mkfs.Node
 }
@@ -27,8 +27,8 @@ type named struct {
 }
 
 // Aged makes a UFS2 volume of 768 MiB, 72% full, with about 12,000 files in 1,200 directories. Sizes are
-// log-normal around 12 kB, with four files of 14 to 30 MB. To scatter it, it is five times filled to 92%
-// by six interleaved writers among growing logs, and pruned by a third. The image is ready on return.
+// log-normal around 12 kB, with four files of 14 to 30 MB. To fragment the volume, six interleaved writers and some
+// growing logs fill it to 92%, and a third of the files are deleted, five times over. The image is synced on return.
 func Aged(path string, scale float64) (*AgedVolume, error) {
 	fs, err := mkfs.Create(path, mkfs.Options{
 		Size: int64(scaled(768, scale)) * mib, Groups: max(scaled(12, scale), 4), Label: "aged",
@@ -81,9 +81,9 @@ func (v *AgedVolume) age() {
 	v.fs.Sync()
 }
 
-// Night makes one more day's changes, and leaves the image ready. At scale 1 they are 53 new files, 2 new
-// directories, 45 appends to logs, 32 overwrites, 35 deletes, 20 renames and 300 reads. Every third
-// night a little of a large file is overwritten, and the night after a directory is renamed.
+// Night makes one more day's changes, and syncs the image. At scale 1 they are 53 new files, 2 new directories,
+// 45 appends to logs, 32 overwrites, 35 deletes, 20 renames and 300 reads. Every third night a small part of
+// a large file is overwritten, and on the following night a directory is renamed.
 func (v *AgedVolume) Night() error {
 	return mkfs.Try(func() {
 		v.night++

@@ -11,15 +11,15 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
-// Churn moves the clock on by a day, makes some dozens of the changes that trip caches and incremental
-// dumps, and syncs. It suits a volume of any format from 8 MiB up, empty or not, and never fills it.
+// Churn advances the clock by a day, makes some dozens of the changes that caches and incremental dumps tend to
+// get wrong, and syncs. It works on a volume of any format from 8 MiB up, empty or not, and never fills it.
 // Every change shows in an inode's ctime, and nothing is marked nodump.
 func Churn(fs *mkfs.FS, r *rand.Rand) {
 	c := churn{fs: fs, content: &content{Rand: r}}
 	fs.Advance(23 * time.Hour)
 	fs.LastMount = fs.Now
 	for range 20 + r.IntN(40) {
-		c.survey()
+		c.listPaths()
 		switch {
 		case fs.Free() < max(fs.Super.Size/4, 48*fs.Super.Span(0)) || c.paths > int(min(fs.Super.Inodes()/2, 300)):
 			c.remove()
@@ -33,11 +33,11 @@ func Churn(fs *mkfs.FS, r *rand.Rand) {
 	fs.Sync()
 }
 
-// changes holds the common ones more than once.
+// changes lists what Churn picks from. The common changes appear more than once, to be picked more often.
 var changes = []func(*churn){
-	(*churn).addFile, (*churn).addFile, (*churn).addFile, (*churn).addDir, (*churn).addDir, (*churn).addOddity, (*churn).addMany,
+	(*churn).addFile, (*churn).addFile, (*churn).addFile, (*churn).addDir, (*churn).addDir, (*churn).addSpecial, (*churn).addMany,
 	(*churn).overwrite, (*churn).overwrite, (*churn).overwriteAndBackdate, (*churn).recreate, (*churn).recreate,
-	(*churn).grow, (*churn).truncate, (*churn).hollow, (*churn).writeFar,
+	(*churn).grow, (*churn).truncate, (*churn).punchTail, (*churn).writeFar,
 	(*churn).link, (*churn).rename, (*churn).swap, (*churn).changeType, (*churn).remove,
 	(*churn).changeInode, (*churn).setAttrs,
 }
@@ -45,18 +45,18 @@ var changes = []func(*churn){
 type churn struct {
 	*content
 	fs                  *mkfs.FS
-	dirs, files, others []string // dirs starts with the root
+	dirs, files, others []string // The first of dirs is the root.
 	paths               int
 }
 
-func (c *churn) survey() {
+func (c *churn) listPaths() {
 	c.dirs, c.files, c.others = append(c.dirs[:0], "."), c.files[:0], c.others[:0]
 	for i := 0; i < len(c.dirs); i++ {
 		dir := c.fs.At(c.dirs[i])
 		for _, name := range dir.Names() {
 			list := &c.others
 			if node, ok := dir.Lookup(name); !ok {
-				continue // a whiteout
+				continue // The name is a whiteout.
 			} else if kind := node.Stat().Mode.Type(); kind == ufs.TypeDir {
 				list = &c.dirs
 			} else if kind == ufs.TypeFile {
@@ -70,7 +70,7 @@ func (c *churn) survey() {
 
 func (c *churn) anyFile() mkfs.Node { return c.fs.At(pick(c.Rand, c.files)) }
 
-// anyPath picks among the kinds of file first, so that the few directories are not lost among the rest.
+// anyPath first picks a kind of file, so that directories are picked often although there are few of them.
 func (c *churn) anyPath() string {
 	kinds := slices.DeleteFunc([][]string{c.dirs[1:], c.files, c.files, c.others}, func(l []string) bool { return len(l) == 0 })
 	return pick(c.Rand, pick(c.Rand, kinds))
@@ -89,7 +89,7 @@ func (c *churn) newPath() string {
 	}
 }
 
-// size is often at or beside the edge of a sector, a fragment, a block or the direct blocks.
+// size returns a random size, often at or next to the end of a sector, a fragment, a block or the direct blocks.
 func (c *churn) size() int {
 	block := c.fs.Super.BlockSize
 	edge := pick(c.Rand, []int{1, 512, 1024, 1024, c.fs.Super.FragSize, c.fs.Super.FragSize, block, block, 3 * block, 12 * block})
@@ -112,9 +112,9 @@ func (c *churn) addMany() {
 	}
 }
 
-func (c *churn) addOddity() { c.oddity(c.newPath()) }
+func (c *churn) addSpecial() { c.makeSpecial(c.newPath()) }
 
-func (c *churn) oddity(path string) {
+func (c *churn) makeSpecial(path string) {
 	switch c.IntN(4) {
 	case 0:
 		c.fs.Mknod(path, pick(c.Rand, []ufs.Mode{ufs.TypeChar, ufs.TypeBlock})|0o600, uint64(c.IntN(1<<16)))
@@ -141,7 +141,8 @@ func (c *churn) overwriteAndBackdate() {
 	file.Chtimes(before.Atime.Time(), before.Mtime.Time())
 }
 
-// recreate gives other contents the same name, size and mtime, and mostly the same inode and blocks.
+// recreate replaces a file by one with other contents but the same name, size and mtime.
+// The new file usually gets the same inode and blocks.
 func (c *churn) recreate() {
 	path := pick(c.Rand, c.files)
 	before := c.fs.At(path).Stat()
@@ -151,14 +152,14 @@ func (c *churn) recreate() {
 
 func (c *churn) truncate() { c.anyFile().Truncate(int64(c.size())) }
 
-// hollow turns a file's tail into a hole of the same size.
-func (c *churn) hollow() {
+// punchTail turns a file's tail into a hole of the same size.
+func (c *churn) punchTail() {
 	file := c.anyFile()
 	size := file.Stat().Size
 	file.Truncate(c.Int64N(size + 1)).Truncate(size)
 }
 
-// writeFar writes around the start of an indirect block's range; the double one's where that is near.
+// writeFar writes near the start of the single indirect block's range, or of the double one's if that is within 16 MiB.
 func (c *churn) writeFar() {
 	super := c.fs.Super
 	at := 12 * super.Span(0)
@@ -168,23 +169,23 @@ func (c *churn) writeFar() {
 	c.anyFile().WriteAt(c.next(1+c.IntN(2*super.BlockSize)), at+(c.Int64N(9)-3)*super.Span(0)/2)
 }
 
-func related(a, b string) bool {
+func nested(a, b string) bool {
 	return strings.HasPrefix(a+"/", b+"/") || strings.HasPrefix(b+"/", a+"/")
 }
 
-// rename moves anything, sometimes over a file.
+// rename moves a file of any type, sometimes onto an existing file.
 func (c *churn) rename() {
 	from, to := c.anyPath(), c.newPath()
 	if c.IntN(3) == 0 {
 		to = pick(c.Rand, c.files)
 	}
-	if !related(from, to) {
+	if !nested(from, to) {
 		c.fs.Rename(from, to)
 	}
 }
 
 func (c *churn) swap() {
-	if a, b := c.anyPath(), c.anyPath(); !related(a, b) {
+	if a, b := c.anyPath(), c.anyPath(); !nested(a, b) {
 		c.fs.Rename(a, "swapping")
 		c.fs.Rename(b, a)
 		c.fs.Rename("swapping", b)
@@ -200,7 +201,7 @@ func (c *churn) changeType() {
 	case 1:
 		c.fs.WriteFile(path, c.next(c.size()))
 	case 2:
-		c.oddity(path)
+		c.makeSpecial(path)
 	default:
 		if !c.fs.Super.DirFormat().Old {
 			c.fs.Whiteout(path)

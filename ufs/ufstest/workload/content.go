@@ -16,7 +16,7 @@ const (
 var words = strings.Fields(`the of and to in is that for it as with be on not this are or from at which
 	volume inode block fragment group directory file archive level night cache read write error mount`)
 
-// text is n bytes of random words.
+// text returns n bytes of random words.
 func text(r *rand.Rand, n int) []byte {
 	out := make([]byte, 0, n+16)
 	for len(out) < n {
@@ -26,7 +26,7 @@ func text(r *rand.Rand, n int) []byte {
 	return out[:n]
 }
 
-// pool is stretches of text and of noise in turn. It is far larger than a cache record, so no record repeats itself.
+// pool alternates between text and random bytes. It is far larger than a cache record, so no record repeats itself.
 var pool = sync.OnceValue(func() []byte {
 	const stretch = 16 * pageSize
 	r, out := rand.New(rand.NewPCG(0, 0)), make([]byte, 0, poolSize)
@@ -39,7 +39,7 @@ var pool = sync.OnceValue(func() []byte {
 	return out
 })
 
-// content makes files' data, of which half compresses. No two pages are alike.
+// content generates file data, half of which is compressible. No two pages are alike.
 type content struct {
 	*rand.Rand
 	buf []byte

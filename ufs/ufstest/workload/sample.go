@@ -10,10 +10,10 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
-//go:generate go run ./mksample ../../../testdata/sample.img.zst
+//go:generate go test -run TestSampleIsUpToDate -update
 
-// Sample makes the volume in testdata: 32 MiB of UFS2 with 600 text files and one of each other kind.
-// The files repeat a few pages, so that the image packs small.
+// Sample makes the volume in testdata: 32 MiB of UFS2 with 600 text files and one file of each other kind.
+// The files repeat a few pages, so that the image compresses well.
 func Sample(path string) error {
 	return build(path, mkfs.Options{Size: 32 * mib, Inodes: 2048, Label: "sample"}, func(fs *mkfs.FS) {
 		r := rand.New(rand.NewPCG(4, 0))

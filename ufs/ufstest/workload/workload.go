@@ -1,6 +1,6 @@
 // Package workload generates volumes for the benchmark and for property tests. The same arguments
-// always give the same bytes. A scale of 1 is the size that each generator states; 10 is ten times as
-// many files on a volume ten times as large, and down to 0.02 makes a small copy for tests.
+// always give the same bytes. A scale of 1 gives the size that each generator states, and 10 gives ten times as
+// many files on a volume ten times as large. Scales down to 0.02 make small volumes for tests.
 package workload
 
 import (
@@ -14,7 +14,7 @@ import (
 
 const mib = 1 << 20
 
-// finished is when the generated volumes were last unmounted.
+// finished is the time at which the generated volumes were last unmounted.
 var finished = time.Date(2026, 6, 1, 23, 0, 0, 0, time.UTC)
 
 func scaled(n int, scale float64) int { return max(int(math.Round(float64(n)*scale)), 1) }
@@ -47,7 +47,7 @@ func Small(path string, scale float64) error {
 	})
 }
 
-// build fills a volume like FreeBSD's during its last day, and closes it.
+// build makes a volume with FreeBSD's features, calls fill with the clock set to its last day, and closes it.
 func build(path string, o mkfs.Options, fill func(*mkfs.FS)) error {
 	o.CheckHashes, o.SoftUpdates, o.Generations = true, true, true
 	o.Time = finished.Add(-14 * time.Hour)

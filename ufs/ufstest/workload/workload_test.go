@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"flag"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/ufstest"
@@ -18,12 +20,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var update = flag.Bool("update", false, "regenerate testdata/sample.img.zst")
 
 func within(t *testing.T, what string, got, least, most float64) {
 	t.Helper()
@@ -47,7 +44,7 @@ func filesOf(image *ufstest.Image) (files []*ufs.Inode, bytes float64) {
 func TestAgedIsFullAndScattered(t *testing.T) {
 	path, scale := filepath.Join(t.TempDir(), "aged.img"), float64(testenv.Scale(5, 100))/100
 	v, err := Aged(path, scale)
-	must(t, err)
+	testenv.Must(t, err)
 	defer v.Close()
 	image := ufstest.OpenImage(t, path)
 	files, size := filesOf(image)
@@ -75,7 +72,7 @@ func TestAgedIsFullAndScattered(t *testing.T) {
 
 	for range 3 {
 		since := v.fs.Now.Unix()
-		must(t, v.Night())
+		testenv.Must(t, v.Night())
 		files, _ := filesOf(image)
 		changed := slices.DeleteFunc(files, func(in *ufs.Inode) bool { return in.Ctime.Sec < since })
 		within(t, "changed files", float64(len(changed))/scale, 100, 200)
@@ -84,11 +81,11 @@ func TestAgedIsFullAndScattered(t *testing.T) {
 
 func TestBigAndSmall(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "volume.img")
-	must(t, Big(path, 0.02))
+	testenv.Must(t, Big(path, 0.02))
 	if files, size := filesOf(ufstest.OpenImage(t, path)); len(files) != 6 || size != 12e6 {
 		t.Errorf("Big: %d files, %g bytes", len(files), size)
 	}
-	must(t, Small(path, 0.02))
+	testenv.Must(t, Small(path, 0.02))
 	if files, size := filesOf(ufstest.OpenImage(t, path)); len(files) != 2000 || size != 2000*4096 {
 		t.Errorf("Small: %d files, %g bytes", len(files), size)
 	}
@@ -125,7 +122,7 @@ func TestChurnRepeatsAndShowsInCtime(t *testing.T) {
 			})
 			last = now
 		}
-		if !sameFile(t, fs.Path, twin.Path) {
+		if !bytes.Equal(testenv.ReadFile(t, fs.Path), testenv.ReadFile(t, twin.Path)) {
 			t.Errorf("seed %d gave two different images", seed)
 		}
 	}
@@ -133,16 +130,13 @@ func TestChurnRepeatsAndShowsInCtime(t *testing.T) {
 
 func TestSampleIsUpToDate(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "sample.img")
-	must(t, Sample(path))
+	testenv.Must(t, Sample(path))
+	if *update {
+		packer, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
+		testenv.Must(t, err)
+		testenv.Must(t, os.WriteFile(testenv.Checkout()+"/testdata/sample.img.zst", packer.EncodeAll(testenv.ReadFile(t, path), nil), 0o644))
+	}
 	if diff := ufstest.ReadImage(t, path).Diff(ufstest.ReadImage(t, ufstest.Sample(t))); diff != "" {
 		t.Errorf("run go generate:\n%s", diff)
 	}
-}
-
-func sameFile(t *testing.T, a, b string) bool {
-	first, err := os.ReadFile(a)
-	must(t, err)
-	second, err := os.ReadFile(b)
-	must(t, err)
-	return bytes.Equal(first, second)
 }
