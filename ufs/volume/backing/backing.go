@@ -1,8 +1,8 @@
 // Package backing finds out whether two files or devices share bytes, by following
 // each down through partitions, loop devices and the like.
 //
-// It opens nothing but what the system lists as a disk, and only for reading, so it
-// never moves a tape. What the system will not tell is taken not to overlap.
+// It opens only devices that the system lists as disks, and only for reading, so it never moves a tape.
+// If the system does not reveal how two things are related, they are assumed not to overlap.
 package backing
 
 import (
@@ -13,17 +13,17 @@ import (
 )
 
 const (
-	// toTheEnd is a length that stands for all that there is.
+	// toTheEnd is the length of an extent that reaches to the end of its object.
 	toTheEnd = math.MaxInt64
-	// maxDepth ends a circle, which the outdated path of a backing file can make.
+	// maxDepth stops the descent in a cycle, which the stale path of a backing file can cause.
 	maxDepth = 24
 )
 
-// object is a file or a device, whichever name it was reached by.
+// An object identifies a file or a device, independently of its path.
 type object struct {
-	kind   fs.FileMode // the type bits
-	device uint64      // its own number, or that of a file's file system
-	inode  uint64      // zero for a device
+	kind   fs.FileMode // Only the type bits are set.
+	device uint64      // This is a device's own number, or the number of a file's file system.
+	inode  uint64      // This is zero for a device.
 }
 
 const (
@@ -32,7 +32,7 @@ const (
 	charDevice              = fs.ModeDevice | fs.ModeCharDevice
 )
 
-//nolint:unconvert // the numbers are narrower on some systems
+//nolint:unconvert // The numbers are narrower on some systems.
 func objectOf(info fs.FileInfo) object {
 	stat, kind := info.Sys().(*syscall.Stat_t), info.Mode().Type()
 	if kind&fs.ModeDevice != 0 {
@@ -49,11 +49,18 @@ func objectAt(path string) (object, bool) {
 	return objectOf(info), true
 }
 
+// SameFile reports whether two paths lead to the same file, or to nodes of the same device.
+func SameFile(a, b string) bool {
+	first, ok := objectAt(a)
+	second, found := objectAt(b)
+	return ok && found && first == second
+}
+
 // extent is a range of an object's bytes.
 type extent struct {
 	object
 	offset, length int64
-	// scattered means some unknown part of the range, as a logical volume has of its disk.
+	// scattered means that only some unknown parts of the range are used, as a logical volume uses its disk.
 	scattered bool
 }
 
@@ -61,8 +68,8 @@ func allOf(o object) extent { return extent{object: o, length: toTheEnd} }
 
 func (e extent) end() int64 { return e.offset + min(e.length, toTheEnd-e.offset) }
 
-// through returns where e lies, given where the whole of its object lies.
-func (e extent) through(whole extent) extent {
+// mapTo translates e to the layer below, in which all of e's object occupies the extent whole.
+func (e extent) mapTo(whole extent) extent {
 	if !whole.scattered {
 		whole.offset += e.offset
 		whole.length = min(e.length, whole.length-e.offset)
@@ -71,26 +78,26 @@ func (e extent) through(whole extent) extent {
 	return whole
 }
 
-// meets reports whether the two are sure to share a byte. Two that are scattered
-// over one range are not: whatever scatters them also keeps them apart.
-func (e extent) meets(other extent) bool {
+// intersects reports whether the two extents are certain to share a byte. Two scattered extents are not,
+// because the volume manager that allocates them keeps them apart.
+func (e extent) intersects(other extent) bool {
 	switch {
 	case e.object != other.object || e.scattered && other.scattered:
 		return false
 	case e.scattered:
 		return other.offset <= e.offset && e.end() <= other.end()
 	case other.scattered:
-		return other.meets(e)
+		return other.intersects(e)
 	}
 	return max(e.offset, other.offset) < min(e.end(), other.end())
 }
 
-// layout is what a system knows of its storage.
+// A layout describes how the system's devices and file systems are stacked.
 type layout interface {
-	// beneath returns what a device takes its bytes from, one step down.
+	// beneath returns the extents that store a device's bytes, one layer down.
 	beneath(device object) []extent
-	// holder returns the device of the file system that a file lies on.
-	holder(file object) object
+	// deviceOf returns the device of the file system that holds a file.
+	deviceOf(file object) object
 }
 
 // Overlaps reports whether writing or replacing output would harm source. Either
@@ -100,8 +107,8 @@ func Overlaps(output, source fs.FileInfo) bool {
 }
 
 func overlaps(l layout, output, source object) bool {
-	// A file system finds free room for a file that is written, so the output's
-	// trail ends at a file. The source needs the file system that it lies on intact.
+	// A file system writes a file only to free space, so the descent from the output stops at a file.
+	// The descent from the source continues, because the source needs the file system that holds it to stay intact.
 	written := descend(allOf(output), maxDepth, func(o object) []extent {
 		if o.kind&fs.ModeDevice == 0 {
 			return nil
@@ -110,13 +117,13 @@ func overlaps(l layout, output, source object) bool {
 	})
 	needed := descend(allOf(source), maxDepth, func(o object) []extent {
 		if o.kind == regularFile {
-			return []extent{allOf(l.holder(o))}
+			return []extent{allOf(l.deviceOf(o))}
 		}
 		return l.beneath(o)
 	})
 	for _, w := range written {
 		for _, n := range needed {
-			if w.meets(n) {
+			if w.intersects(n) {
 				return true
 			}
 		}
@@ -126,16 +133,16 @@ func overlaps(l layout, output, source object) bool {
 
 // descend returns e, and where it lies in each layer below.
 func descend(e extent, depth int, beneath func(object) []extent) []extent {
-	trail := []extent{e}
+	layers := []extent{e}
 	if depth == 0 {
-		return trail
+		return layers
 	}
 	for _, lower := range beneath(e.object) {
-		// An offset in a file says nothing of the offset on the file's disk.
+		// An offset in a file says nothing about the offset on the file's disk.
 		if e.kind != regularFile {
-			lower = e.through(lower)
+			lower = e.mapTo(lower)
 		}
-		trail = append(trail, descend(lower, depth-1, beneath)...)
+		layers = append(layers, descend(lower, depth-1, beneath)...)
 	}
-	return trail
+	return layers
 }

@@ -2,20 +2,20 @@ package backing
 
 import "testing"
 
-// circle is a device whose file seems to lie on that same device.
-type circle struct{ device, file object }
+// cycle is a layout in which a device's backing file seems to lie on that same device.
+type cycle struct{ device, file object }
 
-func (c circle) beneath(object) []extent { return []extent{allOf(c.file)} }
-func (c circle) holder(object) object    { return c.device }
+func (c cycle) beneath(object) []extent { return []extent{allOf(c.file)} }
+func (c cycle) deviceOf(object) object  { return c.device }
 
-func TestCircleEnds(t *testing.T) {
-	c := circle{object{kind: charDevice, device: 1}, object{kind: regularFile, device: 1, inode: 2}}
+func TestCycleEnds(t *testing.T) {
+	c := cycle{object{kind: charDevice, device: 1}, object{kind: regularFile, device: 1, inode: 2}}
 	if overlaps(c, object{kind: regularFile, device: 1, inode: 3}, c.device) {
-		t.Error("another file is no part of the circle")
+		t.Error("another file is no part of the cycle")
 	}
 }
 
-func TestMeets(t *testing.T) {
+func TestIntersects(t *testing.T) {
 	exact := func(offset, length int64) extent { return extent{offset: offset, length: length} }
 	scattered := extent{offset: 10, length: 10, scattered: true}
 	for _, c := range []struct {
@@ -30,7 +30,7 @@ func TestMeets(t *testing.T) {
 		{scattered, exact(10, 9), false},
 		{scattered, scattered, false},
 	} {
-		if c.a.meets(c.b) != c.want || c.b.meets(c.a) != c.want {
+		if c.a.intersects(c.b) != c.want || c.b.intersects(c.a) != c.want {
 			t.Errorf("%+v and %+v: want %v", c.a, c.b, c.want)
 		}
 	}

@@ -2,7 +2,7 @@ package backing
 
 import "encoding/binary"
 
-// These are places in the struct disklabel that OpenBSD's and NetBSD's kernels hand out.
+// These are offsets and sizes in the struct disklabel that OpenBSD's and NetBSD's kernels return.
 const (
 	labelSectorSizeAt = 40
 	labelCountAt      = 138

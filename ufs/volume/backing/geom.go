@@ -14,9 +14,9 @@ var (
 	geomFile   = regexp.MustCompile(` t vnode file (.*) label `)
 )
 
-// geomLink says where one of FreeBSD's disk devices takes its bytes from.
+// A geomLink says where one of FreeBSD's disk devices stores its bytes.
 type geomLink struct {
-	upper, lower   string // paths
+	upper, lower   string // These are the paths of the device, and of the device or file below it.
 	offset, length int64
 	scattered      bool
 }
@@ -29,7 +29,7 @@ func parseGeom(text string) []geomLink {
 	for line := range strings.Lines(text) {
 		fields := geomLine.FindStringSubmatch(line)
 		if fields == nil {
-			continue // some classes put lines of XML in between
+			continue // Some classes insert lines of XML.
 		}
 		depth, err := strconv.Atoi(fields[1])
 		if err != nil || depth > len(ancestors) {
@@ -59,11 +59,11 @@ func parseGeom(text string) []geomLink {
 
 var mdIdent = regexp.MustCompile(`<unit>(\d+)</unit>(?:\s*<\w+>\d+</\w+>)*\s*<ident>(MD-DEV(\d+)-INO(\d+))<`)
 
-// mdIdentRoom is the length at which the kernel cuts an md disk's ident short.
+// mdIdentRoom is the length at which the kernel truncates an md disk's ident.
 const mdIdentRoom = 31
 
-// parseMDFiles reads kern.geom.confxml for the files of md disks, by the disk's path.
-// Their idents tell which file it is even after it has been renamed.
+// parseMDFiles reads kern.geom.confxml, and returns the backing file of each md disk, keyed by the disk's path.
+// The disk's ident identifies the file even after the file has been renamed.
 func parseMDFiles(xml string) map[string]object {
 	files := map[string]object{}
 	for _, fields := range mdIdent.FindAllStringSubmatch(xml, -1) {

@@ -14,12 +14,11 @@ import (
 
 const partitionLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-// diskLayout knows devices by the nodes that the kernel's disks have in /dev. A tape
-// is never among them.
+// diskLayout identifies a device by comparing it with the /dev nodes of the kernel's disks, which never include a tape.
 type diskLayout struct {
-	disks       []string // such as sd0, vnd1 or dk2
-	letters     string   // of all partitions that a label can have
-	wholeLetter string   // of the partition that is the whole disk
+	disks       []string // The names are like sd0, vnd1 or dk2.
+	letters     string   // These are the letters of all partitions that a label can have.
+	wholeLetter string   // This is the letter of the partition that covers the whole disk.
 }
 
 func systemLayout() layout {
@@ -35,7 +34,7 @@ func systemLayout() layout {
 	return l
 }
 
-func (diskLayout) holder(file object) object { return object{kind: blockDevice, device: file.device} }
+func (diskLayout) deviceOf(file object) object { return object{kind: blockDevice, device: file.device} }
 
 // beneath leads from a block node to its raw node, from there to the raw node of
 // the whole disk, and from a vnd disk to its file.
@@ -52,7 +51,7 @@ func (l diskLayout) beneath(device object) []extent {
 	case letter != l.wholeLetter:
 		return l.beneathPartition(disk, letter)
 	case strings.HasPrefix(disk, "vnd"):
-		if file, ok := askVnd(rawNode(disk, letter)); ok {
+		if file, ok := queryVnd(rawNode(disk, letter)); ok {
 			return []extent{allOf(file)}
 		}
 	}
@@ -61,7 +60,7 @@ func (l diskLayout) beneath(device object) []extent {
 
 func rawNode(disk, letter string) string { return "/dev/r" + disk + letter }
 
-// identify returns no letter for a disk that has no partitions, such as a wedge.
+// identify returns a device's disk and partition letter. The letter is empty for a disk without partitions, such as a wedge.
 func (l diskLayout) identify(device object) (disk, letter string, ok bool) {
 	prefix := "/dev/"
 	if device.kind == charDevice {
@@ -86,7 +85,7 @@ func (l diskLayout) beneathPartition(disk, letter string) []extent {
 	}
 	size := labelEntriesAt + len(l.letters)*labelEntrySize
 	label := make([]byte, (size+labelAlignment-1)/labelAlignment*labelAlignment)
-	if ask(rawNode(disk, letter), getLabel, unsafe.Pointer(&label[0]), uintptr(len(label))) {
+	if ioctl(rawNode(disk, letter), getLabel, unsafe.Pointer(&label[0]), uintptr(len(label))) {
 		if offset, length, ok := labelPartition(label, strings.Index(l.letters, letter), runtime.GOOS == "openbsd"); ok {
 			return []extent{{object: whole, offset: offset, length: length}}
 		}
@@ -94,19 +93,19 @@ func (l diskLayout) beneathPartition(disk, letter string) []extent {
 	return []extent{{object: whole, length: toTheEnd, scattered: true}}
 }
 
-// These are ioctl requests without the size of their argument, which ask adds.
+// These are ioctl requests without the size of their argument, which the function ioctl adds.
 const (
 	ioctlOut   = 0x40000000
 	ioctlInOut = 0xc0000000
-	getLabel   = ioctlOut | 'd'<<8 | 101 // DIOCGDINFO
-	getVnd     = ioctlInOut | 'F'<<8 | 3 // VNDIOCGET
+	getLabel   = ioctlOut | 'd'<<8 | 101 // This is DIOCGDINFO.
+	getVnd     = ioctlInOut | 'F'<<8 | 3 // This is VNDIOCGET.
 )
 
 // thisUnit makes VNDIOCGET answer for the device that it is sent to.
 const thisUnit = -1
 
-// ask sends an ioctl to a disk, and reports whether it was answered.
-func ask(node string, request uintptr, answer unsafe.Pointer, size uintptr) bool {
+// ioctl sends a request to a disk, and reports whether it succeeded.
+func ioctl(node string, request uintptr, answer unsafe.Pointer, size uintptr) bool {
 	f, err := os.Open(node)
 	if err != nil {
 		return false

@@ -30,4 +30,4 @@ func (l geomLayout) beneath(device object) []extent {
 	return extents
 }
 
-func (geomLayout) holder(file object) object { return object{kind: charDevice, device: file.device} }
+func (geomLayout) deviceOf(file object) object { return object{kind: charDevice, device: file.device} }

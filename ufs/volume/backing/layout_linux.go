@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// linuxLayout has the paths at which the kernel describes its devices and mounts.
+// linuxLayout holds the paths at which the kernel describes its devices and mounts.
 type linuxLayout struct{ sysBlock, mounts string }
 
 func systemLayout() layout { return linuxLayout{"/sys/dev/block", "/proc/self/mounts"} }
@@ -28,7 +28,7 @@ func (l linuxLayout) beneath(device object) []extent {
 		}
 	}
 	if path, offset, ok := d.LoopFile(); ok {
-		file, ok := askLoop(d.Node(), device)
+		file, ok := queryLoop(d.Node(), device)
 		if !ok {
 			file, ok = objectAt(path)
 		}
@@ -45,9 +45,9 @@ func (l linuxLayout) beneath(device object) []extent {
 	return extents
 }
 
-// askLoop returns what a loop device is attached to. Unlike the path in sysfs, the
-// answer holds after that name is removed, and in another mount namespace.
-func askLoop(node string, loop object) (object, bool) {
+// queryLoop asks the kernel what a loop device is attached to. Unlike the path in sysfs, the answer
+// stays valid after that name is removed, and in another mount namespace.
+func queryLoop(node string, loop object) (object, bool) {
 	if found, _ := objectAt(node); found != loop {
 		return object{}, false
 	}
@@ -66,16 +66,15 @@ func askLoop(node string, loop object) (object, bool) {
 	return object{kind: regularFile, device: status.Device, inode: status.Inode}, true
 }
 
-// holder has to look Btrfs up among the mounts, because its files carry the number
-// of their subvolume and not that of a device.
-func (l linuxLayout) holder(file object) object {
+// deviceOf looks up Btrfs in the mount table, because a file there reports the number of its subvolume, not of a device.
+func (l linuxLayout) deviceOf(file object) object {
 	table, _ := os.ReadFile(l.mounts)
 	for line := range strings.Lines(string(table)) {
 		fields := strings.Fields(line)
 		if len(fields) < 3 || fields[2] != "btrfs" {
 			continue
 		}
-		point, _ := strconv.Unquote(`"` + fields[1] + `"`) // blanks are written in octal
+		point, _ := strconv.Unquote(`"` + fields[1] + `"`) // Blanks are written in octal.
 		if root, ok := objectAt(point); ok && root.device == file.device {
 			if device, ok := objectAt(fields[0]); ok {
 				return device

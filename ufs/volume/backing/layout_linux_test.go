@@ -1,16 +1,17 @@
 package backing
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// fakeSysfs stands in for stacks that a test cannot build without owning the machine.
+// fakeSysfs simulates stacks of devices that a test cannot build on a shared machine.
 type fakeSysfs struct {
 	*testing.T
 	linuxLayout
@@ -22,16 +23,9 @@ func newFakeSysfs(t *testing.T) *fakeSysfs {
 	return &fakeSysfs{T: t, linuxLayout: linuxLayout{sysBlock: dir, mounts: filepath.Join(dir, "mounts")}}
 }
 
-func (s *fakeSysfs) must(errs ...error) {
-	s.Helper()
-	if err := errors.Join(errs...); err != nil {
-		s.Fatal(err)
-	}
-}
-
 func (s *fakeSysfs) write(name string, value any) {
 	path := filepath.Join(s.sysBlock, name)
-	s.must(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, fmt.Appendln(nil, value), 0o600))
+	testenv.Must(s, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, fmt.Appendln(nil, value), 0o600))
 }
 
 func (s *fakeSysfs) device(name string, sectors int, members ...string) object {
@@ -40,9 +34,9 @@ func (s *fakeSysfs) device(name string, sectors int, members ...string) object {
 	s.write(name+"/dev", numbers)
 	s.write(name+"/size", sectors)
 	slaves := filepath.Join(s.sysBlock, name, "slaves")
-	s.must(os.Symlink(name, filepath.Join(s.sysBlock, numbers)), os.Mkdir(slaves, 0o700))
+	testenv.Must(s, os.Symlink(name, filepath.Join(s.sysBlock, numbers)), os.Mkdir(slaves, 0o700))
 	for _, member := range members {
-		s.must(os.Symlink(filepath.Join(s.sysBlock, member), filepath.Join(slaves, filepath.Base(member))))
+		testenv.Must(s, os.Symlink(filepath.Join(s.sysBlock, member), filepath.Join(slaves, filepath.Base(member))))
 	}
 	return object{kind: blockDevice, device: unix.Mkdev(240, s.count)}
 }
@@ -99,12 +93,12 @@ func TestLoopThatCannotBeAsked(t *testing.T) {
 	}
 }
 
-func TestBtrfsHolder(t *testing.T) {
+func TestBtrfsDevice(t *testing.T) {
 	s := newFakeSysfs(t)
 	s.write("my disk/image", "")
 	s.write("mounts", os.DevNull+" "+s.sysBlock+`/my\040disk btrfs rw 0 0`)
 	image, _ := objectAt(filepath.Join(s.sysBlock, "my disk/image"))
-	if want, _ := objectAt(os.DevNull); s.holder(image) != want {
-		t.Errorf("got %+v, want the device that the mount names", s.holder(image))
+	if want, _ := objectAt(os.DevNull); s.deviceOf(image) != want {
+		t.Errorf("got %+v, want the device that the mount names", s.deviceOf(image))
 	}
 }

@@ -9,29 +9,29 @@ import (
 const (
 	labelAlignment = 8
 
-	getWedge      = ioctlOut | 'd'<<8 | 122 // DIOCGWEDGEINFO
-	getSectorSize = ioctlOut | 'd'<<8 | 133 // DIOCGSECTORSIZE
+	getWedge      = ioctlOut | 'd'<<8 | 122 // This is DIOCGWEDGEINFO.
+	getSectorSize = ioctlOut | 'd'<<8 | 133 // This is DIOCGSECTORSIZE.
 )
 
-func askVnd(node string) (object, bool) {
-	answer := struct { // struct vnd_user
+func queryVnd(node string) (object, bool) {
+	answer := struct { // This is struct vnd_user.
 		unit          int32
 		device, inode uint64
 	}{unit: thisUnit}
-	ok := ask(node, getVnd, unsafe.Pointer(&answer), unsafe.Sizeof(answer)) && answer.inode != 0
+	ok := ioctl(node, getVnd, unsafe.Pointer(&answer), unsafe.Sizeof(answer)) && answer.inode != 0
 	return object{kind: regularFile, device: answer.device, inode: answer.inode}, ok
 }
 
 func (l diskLayout) beneathWedge(node string) []extent {
-	var wedge struct { // struct dkwedge_info
-		_              [16 + 128]byte // its device's name and its own
+	var wedge struct { // This is struct dkwedge_info.
+		_              [16 + 128]byte // These are the names of the wedge's device and of the wedge.
 		parent         [16]byte
 		start, sectors int64
-		_              [32]byte // its type
+		_              [32]byte // This is the partition type.
 	}
 	var sector uint32
-	if !ask(node, getWedge, unsafe.Pointer(&wedge), unsafe.Sizeof(wedge)) ||
-		!ask(node, getSectorSize, unsafe.Pointer(&sector), unsafe.Sizeof(sector)) {
+	if !ioctl(node, getWedge, unsafe.Pointer(&wedge), unsafe.Sizeof(wedge)) ||
+		!ioctl(node, getSectorSize, unsafe.Pointer(&sector), unsafe.Sizeof(sector)) {
 		return nil
 	}
 	whole, ok := objectAt(rawNode(unix.ByteSliceToString(wedge.parent[:]), l.wholeLetter))

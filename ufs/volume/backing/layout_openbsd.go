@@ -8,17 +8,17 @@ import (
 
 const labelAlignment = 4
 
-func askVnd(node string) (object, bool) {
-	answer := struct { // struct vnd_user
+func queryVnd(node string) (object, bool) {
+	answer := struct { // This is struct vnd_user.
 		path   [1024]byte
 		unit   int32
 		device int32
 		inode  uint64
 	}{unit: thisUnit}
-	if !ask(node, getVnd, unsafe.Pointer(&answer), unsafe.Sizeof(answer)) || answer.inode == 0 {
+	if !ioctl(node, getVnd, unsafe.Pointer(&answer), unsafe.Sizeof(answer)) || answer.inode == 0 {
 		return object{}, false
 	}
-	// If it is attached to a device, the numbers are only those of that device's node.
+	// If the vnd is attached to a device, the numbers identify only that device's node in /dev, so use the path.
 	if named, _ := objectAt(unix.ByteSliceToString(answer.path[:])); named.kind == blockDevice {
 		return named, true
 	}

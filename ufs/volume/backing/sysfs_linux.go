@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sysfsSector is the unit of starts and sizes in sysfs, whatever the device's own is.
+// sysfsSector is the unit of starts and sizes in sysfs, whatever the device's own sector size is.
 const sysfsSector = 512
 
 // SysfsDevice is a block device's directory in sysfs.
@@ -56,7 +56,7 @@ func (d SysfsDevice) object() (object, bool) {
 	return object{kind: blockDevice, device: unix.Mkdev(major, minor)}, err == nil
 }
 
-// size is zero if it is unknown.
+// size returns the device's size in bytes, or zero if that is unknown.
 func (d SysfsDevice) size() int64 {
 	sectors, _ := d.integer("size")
 	return sectors * sysfsSector

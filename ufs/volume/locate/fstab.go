@@ -18,8 +18,8 @@ import (
 // FstabEntry is a line of fstab(5).
 type FstabEntry struct {
 	Device, MountPoint, Type string
-	Options                  string // separated by commas
-	Frequency                int    // days between dumps; 0 for never
+	Options                  string // Options are separated by commas.
+	Frequency                int    // Frequency is the number of days between dumps, or 0 for never.
 }
 
 // Dumpable reports whether the entry is a UFS volume that is not marked to be ignored.
@@ -37,8 +37,8 @@ func (e FstabEntry) has(option string) bool {
 
 func isUFS(kind string) bool { return kind == "ufs" || kind == "ffs" }
 
-// Fstab reads /etc/fstab, or $PATH_FSTAB. A missing file has no entries. The
-// error names the first bad line, and comes with the entries of the good ones.
+// Fstab reads /etc/fstab, or $PATH_FSTAB. A missing file has no entries. If there are bad lines,
+// the error names the first one, and the entries of the good lines are returned with it.
 func Fstab() ([]FstabEntry, error) {
 	entries, err := readFstab(cmp.Or(os.Getenv("PATH_FSTAB"), "/etc/fstab"))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -92,7 +92,7 @@ func parseFstabLine(fields []string) (e FstabEntry, err error) {
 
 var escape = regexp.MustCompile(`\\([0-3][0-7][0-7]|[\\st])`)
 
-// unescape reads the escapes of fstab and of Linux's mount table.
+// unescape decodes the backslash escapes of fstab and of Linux's mount table.
 func unescape(field string) string {
 	return escape.ReplaceAllStringFunc(field, func(code string) string {
 		if b, err := strconv.ParseUint(code[1:], 8, 8); err == nil {
@@ -103,7 +103,7 @@ func unescape(field string) string {
 }
 
 // escapeBlanks writes blanks and control characters in octal, as fstab does.
-// Backslashes stay, so that a name copied from dumpdates means itself.
+// Backslashes are not escaped, so that a name copied from dumpdates passes through unchanged.
 func escapeBlanks(name string) string {
 	var out strings.Builder
 	for _, char := range strings.Split(name, "") {

@@ -20,32 +20,32 @@ import (
 
 // Request says which volume to open.
 type Request struct {
-	Operand   string // a device, an image file, a mount point or a name from fstab
-	Partition string // a number, label or letter; may be empty if there is one volume
-	Name      string // replaces the volume's own name
-	Image     bool   // the operand is a file: do not look it up
-	Snapshot  bool   // read a snapshot if the volume is mounted read-write
+	Operand   string // Operand is a device, an image file, a mount point or a name from fstab.
+	Partition string // Partition is a number, label or letter. It may be empty if there is only one volume.
+	Name      string // Name, if set, replaces the volume's default name.
+	Image     bool   // Image says that the operand is a file, which is not looked up in fstab or the mount table.
+	Snapshot  bool   // Snapshot asks to read a snapshot if the volume is mounted read-write.
 	Log       func(string)
 }
 
 // Target is an open volume.
 type Target struct {
-	Source *source.File    // the volume's bytes, or its snapshot's
-	Super  *ufs.Superblock // as read from Source, after any sync
+	Source *source.File    // Source reads the volume or its snapshot.
+	Super  *ufs.Superblock // Super was read from Source, after any sync.
 
-	Name       string // the key in dumpdates and the cache; it has no blanks
-	Device     string // the path of the device or image
-	Partition  string // empty for a bare volume
-	MountPoint string // where it is mounted, or else where fstab would mount it
+	Name       string // Name is the volume's key in dumpdates and in the cache. It has no blanks.
+	Device     string // Device is the path of the device or image.
+	Partition  string // Partition is empty for a bare volume.
+	MountPoint string // MountPoint is where the volume is mounted, or else where fstab would mount it.
 
-	Writable bool      // mounted read-write here, and Source is no snapshot
-	Taken    time.Time // now if Writable, or the snapshot's time; otherwise zero
+	Writable bool      // Writable means that the volume is mounted read-write here, and Source is not a snapshot.
+	Taken    time.Time // Taken is the time of the sync if Writable, the time of a snapshot made by Open, or zero.
 
 	place  place
 	mounts []mount
 }
 
-// Open finds and opens the volume. It syncs one that is mounted read-write.
+// Open finds and opens the volume. If it is mounted read-write, Open first calls sync(2).
 func Open(ctx context.Context, r Request) (*Target, error) {
 	if r.Log == nil {
 		r.Log = func(string) {}
@@ -113,10 +113,10 @@ func (t *Target) open(path, choice string) (partition.Volume, error) {
 	return found, nil
 }
 
-// mount returns where the volume is mounted, read-write for preference.
+// mount returns a mount of the volume. It prefers one that is read-write.
 func (t *Target) mount() (found mount, ok bool) {
 	for _, m := range t.mounts {
-		if m.shows(t.place) && (!ok || found.readOnly && !m.readOnly) {
+		if m.startsAt(t.place) && (!ok || found.readOnly && !m.readOnly) {
 			found, ok = m, true
 		}
 	}
@@ -138,7 +138,7 @@ func Name(path, partition string) string {
 	return escapeBlanks(path)
 }
 
-// fileError names the file once, safely, and then the cause.
+// fileError returns err with the escaped path in front. It unwraps a PathError, so that the path appears only once.
 func fileError(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

@@ -20,7 +20,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// host is a current directory with its own fstab and mount table, the volume
+// host is a temporary current directory with its own fstab and mount table, the volume
 // "vol.img", and the directory "my usr" to mount it on.
 type host struct {
 	*testing.T
@@ -41,12 +41,7 @@ func newHost(t *testing.T) *host {
 	return h
 }
 
-func (h *host) must(err error) {
-	h.Helper()
-	if err != nil {
-		h.Fatal(err)
-	}
-}
+func (h *host) must(errs ...error) { h.Helper(); testenv.Must(h, errs...) }
 
 func (h *host) write(name, text string) { h.must(os.WriteFile(name, []byte(text), 0o700)) }
 
@@ -216,7 +211,7 @@ func TestWithoutSnapshot(t *testing.T) {
 
 func TestSnapshot(t *testing.T) {
 	h := newHost(t)
-	// Neither copy goes on until the other has begun.
+	// Neither mksnap_ffs finishes until the other has begun.
 	h.mksnap(`test -d "$1/.snap" && test ! -e "$2" && cp -p snapshot.img "$2" && touch began.$$ || exit 1
 		until test $(ls began.* | wc -l) -eq 2; do sleep 0.01; done`)
 	taken := time.Unix(1780000000, 0)
@@ -279,7 +274,7 @@ func TestCancelledSnapshotIsRemoved(t *testing.T) {
 
 func TestHolds(t *testing.T) {
 	h := newHost(t)
-	h.must(errors.Join(os.Mkdir("my usr/tmp", 0o700), os.Mkdir("my usr2", 0o700), os.Symlink("my usr/.snap", "link"), os.Symlink("vol.img", "alias.img")))
+	h.must(os.Mkdir("my usr/tmp", 0o700), os.Mkdir("my usr2", 0o700), os.Symlink("my usr/.snap", "link"), os.Symlink("vol.img", "alias.img"))
 	h.write("mtab", h.line("rw")+"tmpfs "+escapeBlanks(h.point)+"/tmp tmpfs rw")
 	target := h.open(Request{Operand: "alias.img"})
 	for dir, want := range map[string]bool{
@@ -316,9 +311,5 @@ func TestHoldsUnderAnotherDeviceName(t *testing.T) {
 }
 
 func volumeImage(t testing.TB, label string) []byte {
-	image, err := os.ReadFile(mkfs.New(t, mkfs.Options{Size: 1 << 20, Groups: 1, Label: label}).Path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return image
+	return testenv.ReadFile(t, mkfs.New(t, mkfs.Options{Size: 1 << 20, Groups: 1, Label: label}).Path)
 }

@@ -2,32 +2,31 @@ package locate
 
 import (
 	"bytes"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/warmdump/warmdump/tier/source"
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/volume/backing"
 )
 
 // mount is a line of the mount table.
 type mount struct {
 	device, point, kind string
 	readOnly            bool
-	subtree             bool    // a bind mount of a directory below the volume's root
-	beneath             []place // where the device's bytes come from: its disk, its image file
+	subtree             bool    // This is a bind mount of a directory below the volume's root.
+	beneath             []place // These are the device's places on its disk and in its image file.
 }
 
-// place is where a volume starts.
+// A place is the file or device, and the offset in it, at which a volume starts.
 type place struct {
 	path   string
 	offset int64
 }
 
-// mountTable lists the mounts, the later ones covering the earlier.
+// mountTable lists the mounts in order, so a later mount hides an earlier one on the same directory.
 // $WARMDUMP_MTAB names a file in fstab's format to use instead of the kernel's table.
 func mountTable() ([]mount, error) {
 	path := os.Getenv("WARMDUMP_MTAB")
@@ -50,28 +49,17 @@ func (m mount) places() []place {
 	return append([]place{{path: m.device}}, m.beneath...)
 }
 
+// isOn reports whether the mounted volume lies anywhere on the device or image at path.
 func (m mount) isOn(path string) bool {
-	return slices.ContainsFunc(m.places(), func(p place) bool { return sameFile(p.path, path) })
+	return slices.ContainsFunc(m.places(), func(p place) bool { return backing.SameFile(p.path, path) })
 }
 
-func (m mount) shows(at place) bool {
-	return slices.ContainsFunc(m.places(), func(p place) bool { return p.offset == at.offset && sameFile(p.path, at.path) })
+// startsAt reports whether the mounted volume is the one at the given place.
+func (m mount) startsAt(at place) bool {
+	return slices.ContainsFunc(m.places(), func(p place) bool { return p.offset == at.offset && backing.SameFile(p.path, at.path) })
 }
 
-// sameFile also knows two nodes of one device.
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	if errA != nil || errB != nil {
-		return false
-	}
-	if kind := infoA.Mode().Type(); kind&fs.ModeDevice != 0 && kind == infoB.Mode().Type() {
-		return infoA.Sys().(*syscall.Stat_t).Rdev == infoB.Sys().(*syscall.Stat_t).Rdev
-	}
-	return os.SameFile(infoA, infoB)
-}
-
-// mountHolding returns the mount that a real path lies on.
+// mountHolding returns the mount that contains path, which must be absolute and free of symbolic links.
 func mountHolding(path string, mounts []mount) (found mount, ok bool) {
 	for _, m := range mounts {
 		inside := strings.HasPrefix(path+"/", strings.TrimSuffix(m.point, "/")+"/")
@@ -90,12 +78,12 @@ func (t *Target) Holds(dir string) bool {
 		return parent != dir && t.Holds(parent)
 	}
 	m, ok := mountHolding(real, t.mounts)
-	return ok && isUFS(m.kind) && (m.shows(t.place) || t.isAlias(m.device))
+	return ok && isUFS(m.kind) && (m.startsAt(t.place) || t.isAlias(m.device))
 }
 
-// isAlias reports whether device is the volume's device under another name, as
-// /dev/gpt/root is /dev/ada0p2. Such names have their own device numbers, but
-// show the same superblock at the same moment, which an older copy does not.
+// isAlias reports whether device is the volume's device under another name, as /dev/gpt/root can be /dev/ada0p2.
+// Such names have different device numbers, so it compares their current superblocks. An older copy of the
+// volume has a different superblock.
 func (t *Target) isAlias(device string) bool {
 	if info, err := os.Stat(t.Device); err != nil || info.Mode().IsRegular() {
 		return false

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// listMounts calls getfsstat(2) or its like, without waiting for a dead NFS server.
+// listMounts calls getfsstat(2) or its equivalent, with MNT_NOWAIT so that a dead NFS server cannot block it.
 func listMounts[Stat any](list func([]Stat, int) (int, error), convert func(*Stat) mount) ([]mount, error) {
 	for room := 64; ; room *= 4 {
 		stats := make([]Stat, room)
@@ -24,4 +24,10 @@ func listMounts[Stat any](list func([]Stat, int) (int, error), convert func(*Sta
 			return mounts, nil
 		}
 	}
+}
+
+// newMount converts the fields of a statfs structure.
+func newMount(device, point, kind []byte, flags uint64) mount {
+	text := unix.ByteSliceToString
+	return mount{device: rawDevice(text(device)), point: text(point), kind: text(kind), readOnly: flags&unix.MNT_RDONLY != 0}
 }

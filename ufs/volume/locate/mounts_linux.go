@@ -14,7 +14,7 @@ import (
 func systemMounts() ([]mount, error) {
 	const path = "/proc/self/mountinfo"
 	data, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a chroot may lack /proc
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // A chroot may lack /proc.
 		return nil, fileError(path, err)
 	}
 	return parseMountinfo(string(data), "/sys/dev/block"), nil
@@ -36,7 +36,7 @@ func parseMountinfo(text, sysBlock string) []mount {
 			point:   unescape(where[4]),
 			kind:    what[0],
 			subtree: where[3] != "/",
-			// The volume's own flag: a read-only view does not stop other writers.
+			// Use the volume's flag and not the mount's, since a read-only mount does not stop writes through another.
 			readOnly: slices.Contains(strings.Split(what[2], ","), "ro"),
 		}
 		if isUFS(m.kind) {

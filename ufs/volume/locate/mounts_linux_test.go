@@ -1,7 +1,6 @@
 package locate
 
 import (
-	"errors"
 	"os"
 	"testing"
 
@@ -10,7 +9,7 @@ import (
 
 func TestMountinfo(t *testing.T) {
 	h := newHost(t)
-	h.must(errors.Join(os.MkdirAll("loop3/loop", 0o700), os.Mkdir("loop3/loop3p2", 0o700), os.Symlink("loop3/loop3p2", "259:1")))
+	h.must(os.MkdirAll("loop3/loop", 0o700), os.Mkdir("loop3/loop3p2", 0o700), os.Symlink("loop3/loop3p2", "259:1"))
 	h.write("loop3/loop3p2/start", "2048\n")
 	h.write("loop3/loop/offset", "4096\n")
 	h.write("loop3/loop/backing_file", h.image+"\n")
@@ -26,7 +25,7 @@ func TestMountinfo(t *testing.T) {
 	if diff := cmp.Diff(want, got, cmp.AllowUnexported(mount{}, place{})); diff != "" {
 		t.Fatal(diff)
 	}
-	if !got[1].shows(place{"vol.img", 1<<20 + 4096}) || got[1].shows(place{"vol.img", 0}) {
+	if !got[1].startsAt(place{"vol.img", 1<<20 + 4096}) || got[1].startsAt(place{"vol.img", 0}) {
 		t.Error("the mount should show that partition of the image, and no other")
 	}
 }

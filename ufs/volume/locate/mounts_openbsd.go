@@ -4,11 +4,6 @@ import "golang.org/x/sys/unix"
 
 func systemMounts() ([]mount, error) {
 	return listMounts(unix.Getfsstat, func(s *unix.Statfs_t) mount {
-		return mount{
-			device:   rawDevice(unix.ByteSliceToString(s.F_mntfromname[:])),
-			point:    unix.ByteSliceToString(s.F_mntonname[:]),
-			kind:     unix.ByteSliceToString(s.F_fstypename[:]),
-			readOnly: s.F_flags&unix.MNT_RDONLY != 0,
-		}
+		return newMount(s.F_mntfromname[:], s.F_mntonname[:], s.F_fstypename[:], uint64(s.F_flags))
 	})
 }

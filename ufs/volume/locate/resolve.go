@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/volume/backing"
 )
 
 // resolve returns the absolute path of the device or image that the operand
@@ -23,8 +24,8 @@ func resolve(r Request, mounts []mount) (device, point string, err error) {
 		return "", "", fileError(r.Operand, err)
 	}
 	info, statErr := os.Stat(r.Operand)
-	if statErr == nil && !sameFile(r.Operand, path) {
-		// Abs has cancelled ".." against a symbolic link.
+	if statErr == nil && !backing.SameFile(r.Operand, path) {
+		// Abs removes ".." by editing the text, which gives the wrong file after a symbolic link.
 		if path, err = realPath(r.Operand); err != nil {
 			return "", "", fileError(r.Operand, err)
 		}
@@ -36,7 +37,7 @@ func resolve(r Request, mounts []mount) (device, point string, err error) {
 			r.Log("WARNING: " + err.Error())
 		}
 		for _, e := range entries {
-			if e.Dumpable() && e.answersTo(r.Operand) {
+			if e.Dumpable() && e.matches(r.Operand) {
 				return fstabDevice(e, mounts, r.Log), e.MountPoint, nil
 			}
 		}
@@ -72,7 +73,7 @@ func mountedAt(dir string, mounts []mount) (mount, error) {
 	return m, nil
 }
 
-// realPath is absolute and free of symbolic links.
+// realPath returns path as an absolute path without symbolic links.
 func realPath(path string) (string, error) {
 	if !filepath.IsAbs(path) {
 		cwd, err := os.Getwd()
@@ -84,7 +85,8 @@ func realPath(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-func (e FstabEntry) answersTo(operand string) bool {
+// matches reports whether the operand names the entry's device or mount point. A leading "/" or "/dev/" is optional.
+func (e FstabEntry) matches(operand string) bool {
 	operand = filepath.Clean(operand)
 	if operand == e.Device {
 		return true
@@ -101,8 +103,7 @@ func (e FstabEntry) answersTo(operand string) bool {
 	return filepath.Clean(e.MountPoint) == rooted
 }
 
-// fstabDevice returns the entry's device. Only the mount table knows what a
-// label or a disk UID stands for.
+// fstabDevice returns the entry's device. If fstab gives a label or a disk UID, the device comes from the mount table.
 func fstabDevice(e FstabEntry, mounts []mount, log func(string)) string {
 	device := rawDevice(e.Device)
 	m, err := mountedAt(e.MountPoint, mounts)
@@ -116,8 +117,8 @@ func fstabDevice(e FstabEntry, mounts []mount, log func(string)) string {
 	return device
 }
 
-// rawDevice returns the character device beside a block device on the systems
-// that refuse to open a mounted block device.
+// rawDevice maps a block device to its character device on the systems that refuse to open
+// a mounted block device. It returns any other path unchanged.
 func rawDevice(path string) string {
 	if runtime.GOOS != "netbsd" && runtime.GOOS != "openbsd" {
 		return path

@@ -15,7 +15,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/display"
 )
 
-// snapshotName holds the process id, to tell leftovers, and a random part.
+// snapshotName includes the process id, so that leftovers can be recognised, and a random part.
 const snapshotName = "dump_snapshot.%d.%s"
 
 func snapshotDir(point string) string { return filepath.Join(point, ".snap") }
@@ -30,8 +30,8 @@ func canSnapshot(point string, log func(string)) bool {
 	return false
 }
 
-// openSnapshot makes a new snapshot the source. Its name is gone on return, so
-// the kernel frees it however the process ends.
+// openSnapshot takes a snapshot and makes it the source. The file is unlinked on return,
+// so the kernel frees the snapshot however the process ends.
 func (t *Target) openSnapshot(ctx context.Context) error {
 	dir := snapshotDir(t.MountPoint)
 	removeLeftovers(dir)
@@ -52,7 +52,7 @@ func (t *Target) openSnapshot(ctx context.Context) error {
 func makeSnapshot(ctx context.Context, point, path string) error {
 	program, err := exec.LookPath("mksnap_ffs")
 	if err != nil {
-		program = "/sbin/mksnap_ffs" // cron's PATH lacks /sbin
+		program = "/sbin/mksnap_ffs" // The PATH of cron lacks /sbin.
 	}
 	command := exec.CommandContext(ctx, program, point, path)
 	command.WaitDelay = 5 * time.Second

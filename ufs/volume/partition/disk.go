@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// headSize covers the tables and every place where a superblock may lie.
+// headSize covers the partition tables and every place where a superblock may lie.
 const headSize = 320 << 10
 
 // maxEntries bounds the seeks that one table can cause.
@@ -13,15 +13,14 @@ const maxEntries = 256
 
 var sectorSizes = []int64{512, 4096}
 
-// entry is a line of a table, in bytes from the start of the disk.
+// An entry is a partition in a table. Its offset is in bytes from the start of the disk.
 type entry struct {
 	id, label      string
 	offset, length int64
-	absolute       bool // a disklabel in it counts from the start of the disk
+	absolute       bool // A disklabel in this partition counts from the start of the disk.
 }
 
-// disk keeps the head of the disk and of the partition last looked at, since
-// each read may cost a seek.
+// disk caches the first bytes of the disk and of the partition that was last examined, since each read may cost a seek.
 type disk struct {
 	r            io.ReaderAt
 	size         int64
@@ -39,8 +38,8 @@ func newDisk(r io.ReaderAt, size int64) *disk {
 	return d
 }
 
-// load reads the head at offset. If a bad sector spoils that, the small reads
-// that follow go to the disk and may still succeed.
+// load caches the first bytes of the partition at offset. If a bad sector makes that read fail,
+// the small reads that follow go to the disk and may still succeed.
 func (d *disk) load(offset int64) {
 	if offset != 0 && offset != d.other.offset {
 		d.other = head{offset, d.bytes(offset, min(headSize, d.size-offset))}
@@ -68,9 +67,8 @@ func (d *disk) bytes(offset, length int64) []byte {
 	return p
 }
 
-// tables returns the possible readings of the disk, the likeliest first. There
-// are several because an MBR does not record its sector size, and a boot block
-// can look like an MBR.
+// tables returns the possible partition tables of the disk, the likeliest first. There are several
+// because an MBR does not record its sector size, and a boot block can look like an MBR.
 func (d *disk) tables() [][]entry {
 	if entries := d.gpt(); len(entries) > 0 {
 		return [][]entry{d.withLabels(entries)}

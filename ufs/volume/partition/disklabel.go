@@ -11,7 +11,7 @@ const (
 	bootArea     = 8192
 
 	letters      = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	rawPartition = 2 // "c"
+	rawPartition = 2 // This is partition "c".
 
 	typeUnused = 0
 	typeSwap   = 1
@@ -21,14 +21,14 @@ const (
 // architectures use.
 var labelOffsets = []int{512, 4096, 64, 128, 0, 1024}
 
-// labelSlot is a line of a disklabel, in bytes from the label's own origin.
+// A labelSlot is a partition in a disklabel. Its offset is in bytes from the label's origin.
 type labelSlot struct {
 	offset, length int64
 	kind           byte
 }
 
-// disklabel returns the partitions of the label in slice, if it has one:
-// those with a type, and those without, such as "c".
+// disklabel returns the partitions of the label in slice, if it has one. It separates those that have a type
+// from those that do not, such as "c". It omits swap, and untyped partitions that start elsewhere than the slice.
 func (d *disk) disklabel(slice entry) (typed, untyped []entry) {
 	slots, origin := parseLabel(d.bytes(slice.offset, bootArea), slice)
 	for i, slot := range slots {
@@ -44,7 +44,7 @@ func (d *disk) disklabel(slice entry) (typed, untyped []entry) {
 	return typed, untyped
 }
 
-// parseLabel returns a label's slots and the byte of the disk that they count from.
+// parseLabel returns a label's slots, and its origin: the offset on the disk from which the slots count.
 func parseLabel(area []byte, slice entry) (slots []labelSlot, origin int64) {
 	if area == nil {
 		return nil, 0
@@ -63,9 +63,9 @@ func parseLabel(area []byte, slice entry) (slots []labelSlot, origin int64) {
 	return nil, 0
 }
 
-// labelOrigin goes by partition "c". FreeBSD, and NetBSD on x86, make it the
-// slice, whether they count from the slice or from the disk. OpenBSD and the
-// other NetBSD ports make it the disk, and count from there.
+// labelOrigin works out the origin from partition "c". On FreeBSD, and NetBSD on x86, "c" covers the slice,
+// whether offsets count from the slice or from the disk. On OpenBSD and the other NetBSD ports, "c" covers
+// the disk, and offsets count from the disk.
 func labelOrigin(slots []labelSlot, slice entry) int64 {
 	if len(slots) <= rawPartition {
 		return slice.offset
@@ -82,7 +82,7 @@ func parseLabel32(raw []byte, order binary.ByteOrder) []labelSlot {
 	if sector < 512 || sector > bootArea {
 		return nil
 	}
-	// From its version 1, OpenBSD keeps 16 more bits where others keep a fragment size.
+	// Since version 1 of its label, OpenBSD stores 16 more bits of each number where others store a fragment size.
 	wide := order.Uint16(raw[114:]) != 0
 	var slots []labelSlot
 	for slot := range slices.Chunk(raw[148:][:16*min(count, len(letters))], 16) {
@@ -96,7 +96,7 @@ func parseLabel32(raw []byte, order binary.ByteOrder) []labelSlot {
 	return slots
 }
 
-// parseLabel64 reads DragonFly's label, from its magic number on.
+// parseLabel64 parses DragonFly's label. The data starts at the label's magic number.
 func parseLabel64(raw []byte, order binary.ByteOrder) []labelSlot {
 	count := min(order.Uint32(raw[12:]), uint32(len(letters)))
 	var slots []labelSlot

@@ -5,17 +5,18 @@ import (
 	"hash/crc32"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 )
 
-// Type GUIDs as they lie on disk.
+// These are partition type GUIDs, in their byte order on disk.
 const (
 	gptUnused  = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 	gptOpenBSD = "\xa0\xc7\x4c\x82\xa8\x36\xe3\x11\x89\x0a\x95\x25\x19\xad\x3f\x61"
 )
 
-// gpt reads the primary table, or else the backup in the last sector. A GPT
-// beneath an MBR that does not protect it is a leftover.
+// gpt reads the primary table, or else the backup in the last sector. If the MBR has partitions and
+// no protective entry, any GPT is left over from an earlier use of the disk, and is ignored.
 func (d *disk) gpt() []entry {
 	slots := d.mbrSlots(0)
 	protected := slices.ContainsFunc(slots, func(s mbrSlot) bool { return s.kind == mbrProtective })
@@ -75,13 +76,8 @@ func (d *disk) gptAt(lba, sector int64) (entries []entry, ok bool) {
 }
 
 func gptName(raw []byte) string {
-	var units []uint16
-	for pair := range slices.Chunk(raw, 2) {
-		unit := binary.LittleEndian.Uint16(pair)
-		if unit == 0 {
-			break
-		}
-		units = append(units, unit)
-	}
-	return string(utf16.Decode(units))
+	units := make([]uint16, len(raw)/2)
+	_, _ = binary.Decode(raw, binary.LittleEndian, units) // The length always fits.
+	name, _, _ := strings.Cut(string(utf16.Decode(units)), "\x00")
+	return name
 }

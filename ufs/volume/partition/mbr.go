@@ -46,14 +46,14 @@ func (d *disk) mbrSlots(offset int64) []mbrSlot {
 	return slots
 }
 
-// mbr numbers primary partitions 1 to 4 and logical ones from 5.
+// mbr returns the MBR's partitions. Primary ones are numbered 1 to 4, and logical ones from 5.
 func (d *disk) mbr(sector int64) []entry {
 	var primary, logical []entry
 	for i, slot := range d.mbrSlots(0) {
 		switch {
 		case !slot.used():
 		case sector > 512 && (slot.start+slot.sectors)*sector > d.size:
-			return nil // the sectors cannot be this large
+			return nil // The partition would not fit, so the sector size is wrong.
 		case !slot.extended():
 			primary = append(primary, slot.entry(i+1, 0, sector))
 		case logical == nil:
@@ -64,7 +64,7 @@ func (d *disk) mbr(sector int64) []entry {
 }
 
 // logicalPartitions follows the chain of boot records in an extended partition.
-// A partition counts from its own record, a link from the first record.
+// A partition's start is relative to its own boot record, and a link to the next is relative to the first.
 func (d *disk) logicalPartitions(first, sector int64) []entry {
 	var entries []entry
 	seen := map[int64]bool{}

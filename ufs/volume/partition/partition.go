@@ -23,13 +23,13 @@ const WholeDisk = "0"
 
 // Volume is a partition that holds a UFS superblock.
 type Volume struct {
-	ID             string // "2", "1e", "a" or WholeDisk, however it was chosen
-	Label          string // the GPT entry's name
+	ID             string // ID is like "2", "1e" or "a", or is WholeDisk. It does not depend on how the volume was chosen.
+	Label          string // Label is the name in the GPT entry.
 	Offset, Length int64
 	Super          *ufs.Superblock
 
-	aliases []string // other entries that start at the same byte
-	err     error    // why Super is unusable
+	aliases []string // These are the IDs of other entries that start at the same byte.
+	err     error    // If set, err says why Super is unusable.
 }
 
 // Find returns the volume that choice names by number, label or letter, or the
@@ -44,7 +44,7 @@ func Find(r io.ReaderAt, size int64, path, choice string) (Volume, error) {
 }
 
 func (d *disk) find(path, choice string) (Volume, error) {
-	// This comes first: a sparse VMDK can have its superblock just where a raw image has.
+	// Check for a container first, because a sparse VMDK can have a superblock at the same offset as a raw image.
 	if err := describeContainer(d.bytes(0, min(d.size, 512)), path); err != nil {
 		return Volume{}, err
 	}
@@ -74,8 +74,7 @@ func choose(volumes []Volume, choice string) (Volume, error) {
 	return v, v.err
 }
 
-// matching tries the most exact reading of choice first, so that a label
-// cannot hide a number.
+// matching returns the volumes that choice names. It tries IDs before labels, so that a label cannot hide a number.
 func matching(volumes []Volume, choice string) []Volume {
 	if choice == "" {
 		return volumes
@@ -123,11 +122,12 @@ func list(volumes []Volume) string {
 	return display.Text(strings.Join(items, ", "))
 }
 
-// volumes lists what the tables name, and the bare volume unless they name it too.
+// volumes returns the volumes in the table that has the most valid ones. It adds a volume at the start of
+// the disk, unless the table lists that too.
 func (d *disk) volumes() []Volume {
 	var named []Volume
 	for _, table := range d.tables() {
-		if found := d.probeAll(table); sound(found) > sound(named) || len(named) == 0 {
+		if found := d.probeAll(table); countValid(found) > countValid(named) || len(named) == 0 {
 			named = found
 		}
 	}
@@ -149,7 +149,7 @@ func (d *disk) volumes() []Volume {
 	return append([]Volume{bare}, named...)
 }
 
-func sound(volumes []Volume) (n int) {
+func countValid(volumes []Volume) (n int) {
 	for _, v := range volumes {
 		if v.err == nil {
 			n++
@@ -158,7 +158,7 @@ func sound(volumes []Volume) (n int) {
 	return n
 }
 
-// probeAll gives each volume once, under the first entry that names it.
+// probeAll returns the volumes in a table. Each appears once, under the first entry that names it.
 func (d *disk) probeAll(table []entry) []Volume {
 	var found []Volume
 	for _, e := range table {

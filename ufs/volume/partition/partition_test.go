@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,7 +59,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 	}
 }
 
-// slot is a line of a table, in bytes.
+// A slot is a partition in a table. Its numbers are in bytes.
 type slot struct {
 	kind           byte
 	offset, length int64
@@ -88,23 +87,17 @@ func putLabel(raw []byte, order binary.ByteOrder, sector int64, slots ...slot) {
 	}
 }
 
-// fdisk has util-linux write the table, as a check on our reading of the formats.
+// fdisk writes the table with util-linux, as an independent check of how this package reads the formats.
 func fdisk(t *testing.T, disk []byte, sector int, script string) []byte {
 	t.Helper()
 	path, scriptPath := filepath.Join(t.TempDir(), "disk"), filepath.Join(t.TempDir(), "script")
-	if err := errors.Join(os.WriteFile(path, disk, 0o600), os.WriteFile(scriptPath, []byte(script), 0o600)); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(path, disk, 0o600), os.WriteFile(scriptPath, []byte(script), 0o600))
 	command := exec.Command(testenv.Tool(t, "fdisk"), "--wipe", "never", "--wipe-partitions", "never", "-b", fmt.Sprint(sector), path)
 	command.Stdin = strings.NewReader("I\n" + scriptPath + "\nw\n")
-	output, err := command.CombinedOutput()
-	if err != nil {
+	if output, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("fdisk: %v: %s", err, output)
 	}
-	if disk, err = os.ReadFile(path); err != nil {
-		t.Fatal(err)
-	}
-	return disk
+	return testenv.ReadFile(t, path)
 }
 
 func gptScript(sector int) string {
@@ -127,7 +120,7 @@ func TestGPT(t *testing.T) {
 		_, err = find(disk, "boot")
 		wantError(t, err, `no UFS volume in partition "boot"`, "rootfs")
 
-		disk[2*sector+128+32] ^= 1 // the backup table must take over
+		disk[2*sector+128+32] ^= 1 // The backup table must now be used.
 		wantVolumes(t, disk, want)
 	}
 }
@@ -166,7 +159,7 @@ func TestDisklabelInSlice(t *testing.T) {
 		for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
 			for _, sector := range sectorSizes {
 				t.Run(fmt.Sprint(name, order, sector), func(t *testing.T) {
-					disk := withVolumes(t, 2*mib, 4*mib, 8*mib) // what lies in swap is a leftover
+					disk := withVolumes(t, 2*mib, 4*mib, 8*mib) // The volume at 4 MiB is a leftover in the swap partition.
 					putMBR(disk, sector, slot{c.kind, start, length})
 					putLabel(disk[start+sector:], order, sector,
 						slot{ffs, 2*mib - c.origin, 2 * mib}, slot{typeSwap, 4*mib - c.origin, 2 * mib}, c.raw, slot{}, slot{ffs, 8*mib - c.origin, 2 * mib})
@@ -236,13 +229,7 @@ func TestDamagedVolumeIsNotPassedOver(t *testing.T) {
 	}
 }
 
-func corpus(t *testing.T, name string) []byte {
-	disk, err := os.ReadFile(ufstest.Corpus(t, name))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return disk
-}
+func corpus(t *testing.T, name string) []byte { return testenv.ReadFile(t, ufstest.Corpus(t, name)) }
 
 func TestCorpus(t *testing.T) {
 	disk := corpus(t, "freebsd-ufs1-mbr-disklabel")
@@ -253,7 +240,7 @@ func TestCorpus(t *testing.T) {
 	_, err = find(corpus(t, "label-mbr-bsd"), "")
 	wantError(t, err, "nor in any partition")
 
-	// The backup GPT is cut off, so the disk may grow. Its partitions are too small for a volume.
+	// The image lacks its backup GPT, so it is safe to extend. Its partitions are too small to hold a volume.
 	disk = append(corpus(t, "label-gpt-disklabel64"), make([]byte, mib)...)
 	got := map[string]int64{}
 	for _, e := range newDisk(bytes.NewReader(disk), int64(len(disk))).tables()[0] {
@@ -264,32 +251,18 @@ func TestCorpus(t *testing.T) {
 	}
 }
 
-// spy counts reads, and fails those that touch one byte.
-type spy struct {
-	io.ReaderAt
-	reads int
-	bad   int64
-}
-
-func (s *spy) ReadAt(p []byte, offset int64) (int, error) {
-	if s.reads++; offset <= s.bad && s.bad < offset+int64(len(p)) {
-		return 0, syscall.EIO
-	}
-	return s.ReaderAt.ReadAt(p, offset)
-}
-
 func TestBareVolume(t *testing.T) {
 	disk := withVolumes(t, 0)
-	r := &spy{ReaderAt: bytes.NewReader(disk), bad: -1}
-	if v, err := Find(r, int64(len(disk)), "disk", ""); err != nil || v.ID != WholeDisk || r.reads != 1 {
-		t.Errorf("got %q, %v in %d reads", v.ID, err, r.reads)
+	r := &ufstest.BadDisk{ReaderAt: bytes.NewReader(disk), Bad: -1}
+	if v, err := Find(r, int64(len(disk)), "disk", ""); err != nil || v.ID != WholeDisk || r.Reads != 1 {
+		t.Errorf("got %q, %v in %d reads", v.ID, err, r.Reads)
 	}
-	for _, r.bad = range []int64{0, 200 << 10} {
+	for _, r.Bad = range []int64{0, 200 << 10} {
 		if _, err := Find(r, int64(len(disk)), "disk", ""); err != nil {
-			t.Errorf("with a bad sector at %d: %v", r.bad, err)
+			t.Errorf("with a bad sector at %d: %v", r.Bad, err)
 		}
 	}
-	r.bad = 64 << 10
+	r.Bad = 64 << 10
 	if _, err := Find(r, int64(len(disk)), "disk", ""); !errors.Is(err, syscall.EIO) {
 		t.Errorf("with an unreadable superblock: %v", err)
 	}
@@ -319,20 +292,14 @@ func TestContainers(t *testing.T) {
 				}
 			}
 			open := func(path string) error {
-				disk, err := os.ReadFile(path)
-				if err == nil {
-					_, err = Find(bytes.NewReader(disk), int64(len(disk)), path, "")
-				}
+				disk := testenv.ReadFile(t, path)
+				_, err := Find(bytes.NewReader(disk), int64(len(disk)), path, "")
 				return err
 			}
 			path := filepath.Join(dir, "-it's a $HOME")
-			if err := os.WriteFile(filepath.Join(dir, "plain"), volumeImage(t, "inner"), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			testenv.Must(t, os.WriteFile(filepath.Join(dir, "plain"), volumeImage(t, "inner"), 0o600))
 			sh(pack)
-			if err := os.Rename(filepath.Join(dir, "packed"), path); err != nil {
-				t.Fatal(err)
-			}
+			testenv.Must(t, os.Rename(filepath.Join(dir, "packed"), path))
 			err := open(path)
 			wantError(t, err, want, "not a raw image")
 			_, command, _ := strings.Cut(fmt.Sprint(err), "make one with: ")
@@ -371,9 +338,5 @@ func FuzzTables(f *testing.F) {
 }
 
 func volumeImage(t testing.TB, label string) []byte {
-	image, err := os.ReadFile(mkfs.New(t, mkfs.Options{Size: 1 << 20, Groups: 1, Label: label}).Path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return image
+	return testenv.ReadFile(t, mkfs.New(t, mkfs.Options{Size: 1 << 20, Groups: 1, Label: label}).Path)
 }
