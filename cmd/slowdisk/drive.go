@@ -6,12 +6,14 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
-// A drive decides when a read finishes.
+// A drive models how long reads take.
 type drive interface {
-	submit(off, length int64) (done <-chan struct{})
+	// submit starts a read, and returns a function that blocks until the read is complete.
+	submit(off, length int64) (wait func())
 	seeks() int64
 	reset()
 }
@@ -27,50 +29,47 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// instant only counts.
+// sleepUntil calls nanosleep, because the runtime's timers round up to 1 ms. It resumes an interrupted sleep.
+func sleepUntil(t time.Time) {
+	for left := time.Until(t); left > 0; left = time.Until(t) {
+		ts := syscall.NsecToTimespec(left.Nanoseconds())
+		_ = syscall.Nanosleep(&ts, nil)
+	}
+}
+
+// instant is a drive that adds no delay and never seeks.
 type instant struct{}
 
-func (instant) submit(_, _ int64) <-chan struct{} {
-	done := make(chan struct{})
-	close(done)
-	return done
-}
-func (instant) seeks() int64 { return 0 }
-func (instant) reset()       {}
+func (instant) submit(_, _ int64) func() { return func() {} }
+func (instant) seeks() int64             { return 0 }
+func (instant) reset()                   {}
 
-// cloud is a network volume: 1 ms a request, 3,000 operations of up to 256 KiB
-// a second, 125 MiB/s. Requests overlap freely within those limits.
+// cloud is a network volume. A request takes at least 1 ms, and each second allows 3,000 operations of up to
+// 256 KiB, or 125 MiB. Requests overlap freely within those limits.
 type cloud struct {
+	instant
 	mu   sync.Mutex
 	free time.Time
 }
 
-func (c *cloud) submit(_, length int64) <-chan struct{} {
+func (c *cloud) submit(_, length int64) func() {
 	ops := (length + 256<<10 - 1) / (256 << 10)
 	cost := max(time.Duration(ops)*time.Second/3000, transfer(length, 125<<20))
 	c.mu.Lock()
 	start := later(c.free, time.Now())
 	c.free = start.Add(cost)
 	c.mu.Unlock()
-	done := make(chan struct{})
-	go func() {
-		sleepUntil(start.Add(max(cost, time.Millisecond)))
-		close(done)
-	}()
-	return done
+	return func() { sleepUntil(start.Add(max(cost, time.Millisecond))) }
 }
-func (*cloud) seeks() int64 { return 0 }
-func (*cloud) reset()       {}
 
-// hdd is a 7,200 rpm disk with one head and a queue of 32 served nearest first.
-// The image spans the whole stroke. The drive reads ahead while idle, and keeps
-// the last stretches that passed under its head.
+// hdd is a 7,200 rpm disk with one head, which serves the nearest of up to 32 queued requests first. The image
+// spans the whole stroke. The drive reads ahead while idle, and caches the last stretches that it has read.
 type hdd struct {
 	size  int64
 	queue chan request
 
 	mu        sync.Mutex
-	stretches []stretch // oldest first; the head is at the end of the last
+	stretches []stretch // The oldest is first. The head is at the end of the last.
 	free      time.Time
 	seekCount int64
 }
@@ -101,10 +100,10 @@ func newHDD(size int64) *hdd {
 	return h
 }
 
-func (h *hdd) submit(off, length int64) <-chan struct{} {
+func (h *hdd) submit(off, length int64) func() {
 	r := request{off, off + length, time.Now(), make(chan struct{})}
 	h.queue <- r
-	return r.done
+	return func() { <-r.done }
 }
 
 func (h *hdd) run() {
@@ -147,7 +146,7 @@ func (h *hdd) cached(r request) bool {
 	return slices.ContainsFunc(h.stretches, func(s stretch) bool { return s.off <= r.off && r.end <= s.end })
 }
 
-// reach is the time to bring the head to r: by a seek, or by reading on to it.
+// reach returns the time that the head needs to get to r, and whether seeking is faster than reading up to it.
 func (h *hdd) reach(r request) (cost time.Duration, seek bool) {
 	head := h.head()
 	gap := r.off - head.end

@@ -12,7 +12,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -53,9 +52,9 @@ func (d *disk) Open(_ context.Context, flags uint32) (fs.FileHandle, uint32, sys
 }
 
 func (d *disk) Read(_ context.Context, _ fs.FileHandle, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	done := d.drive.submit(off, int64(len(dest)))
+	wait := d.drive.submit(off, int64(len(dest)))
 	n, err := d.image.ReadAt(dest, off)
-	<-done
+	wait()
 	d.reads.Add(1)
 	if off < d.badOff+d.badLen && d.badOff < off+int64(n) {
 		return nil, syscall.EIO
@@ -77,19 +76,11 @@ func (s *stats) Open(context.Context, uint32) (fs.FileHandle, uint32, syscall.Er
 }
 
 func (s *stats) Setattr(context.Context, fs.FileHandle, *fuse.SetAttrIn, *fuse.AttrOut) syscall.Errno {
-	return 0 // lets a shell's ">" truncate
+	return 0 // A shell truncates the file when it redirects output to it.
 }
 
 func (s *stats) Read(_ context.Context, _ fs.FileHandle, _ []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	text, err := json.Marshal(map[string]int64{
-		"reads": s.disk.reads.Load(),
-		"bytes": s.disk.bytes.Load(),
-		"seeks": s.disk.drive.seeks(),
-	})
-	if err != nil {
-		return nil, syscall.EIO
-	}
-	text = append(text, '\n')
+	text := fmt.Appendf(nil, `{"bytes":%d,"reads":%d,"seeks":%d}`+"\n", s.disk.bytes.Load(), s.disk.reads.Load(), s.disk.drive.seeks())
 	return fuse.ReadResultData(text[min(off, int64(len(text))):]), 0
 }
 
