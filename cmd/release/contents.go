@@ -15,7 +15,7 @@ const (
 	manDir = "share/man/man8/"
 )
 
-// file has a path below a prefix such as /usr/local.
+// A file is one file of a release. Its path is relative to a prefix such as /usr/local.
 type file struct {
 	path    string
 	content []byte
@@ -28,8 +28,8 @@ func (f file) mode() fs.FileMode {
 	return 0o644
 }
 
-// generate gathers the documents, and has a build for this host give the
-// version, the man pages and the completions.
+// generate collects what all targets share. It builds the program for this host, runs it to get the version,
+// the completions and the man pages, and adds the documents.
 func (r *release) generate() error {
 	program, err := r.build([]string{"GOOS=", "GOARCH="})
 	if err != nil {
@@ -80,16 +80,16 @@ func (r *release) add(prefix string, from fs.FS, pattern string) error {
 	return err
 }
 
-// licenceNotices returns the licences of all that is linked into the program.
+// licenceNotices returns the licences of all the modules that are linked into the program, warmdump's own first.
 func licenceNotices(env []string) ([]byte, error) {
 	listed, err := output(env, "go", "list", "-deps", "-f",
-		`{{if .Module}}{{.Module.Path}}={{.Module.Dir}}{{else}}Go={{.Root}}{{end}}`, mainPackage)
+		`{{if not .Module}}Go={{.Root}}{{else if not .Module.Main}}{{.Module.Path}}={{.Module.Dir}}{{end}}`, mainPackage)
 	if err != nil {
 		return nil, err
 	}
-	modules := slices.Compact(slices.Sorted(strings.Lines(string(listed))))
+	modules := append(slices.Compact(slices.Sorted(strings.Lines(string(listed)))), "warmdump=.")
 	var notices bytes.Buffer
-	for _, module := range slices.Backward(modules) { // warmdump comes first
+	for _, module := range slices.Backward(modules) {
 		name, dir, _ := strings.Cut(strings.TrimSpace(module), "=")
 		licences, _ := fs.Glob(os.DirFS(dir), "LICEN[CS]E*")
 		for _, licence := range licences {

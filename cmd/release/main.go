@@ -24,12 +24,12 @@ const (
 
 var validVersion = regexp.MustCompile(`^v?[0-9][0-9A-Za-z.+-]*$`)
 
-// release is what all targets share.
+// A release holds what all targets have in common.
 type release struct {
 	version string
 	out     string
 	scratch string
-	shared  []file // what goes beside the program
+	shared  []file // These files are packed with the program for every target.
 }
 
 func main() {

@@ -16,7 +16,7 @@ import (
 func gzipped(content []byte) []byte {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	_, _ = w.Write(content) // a Buffer takes everything
+	_, _ = w.Write(content) // Writing to a Buffer cannot fail.
 	_ = w.Close()
 	return out.Bytes()
 }
@@ -52,7 +52,7 @@ Description: dump(8) for UFS volumes, on a persistent cache
 // writeDeb lays the files out in the new directory tree and packs that.
 func writeDeb(path, tree, version, arch string, files []file) error {
 	defer syscall.Umask(syscall.Umask(0o022))
-	// To Debian, a tilde marks a version before the release.
+	// Debian sorts a version with a tilde before the release itself.
 	version = strings.ReplaceAll(strings.TrimPrefix(version, "v"), "-", "~")
 	if err := place(tree, file{"DEBIAN/control", fmt.Appendf(nil, debControl, version, arch)}); err != nil {
 		return err
