@@ -56,7 +56,7 @@ removes, and changes neither the real cache nor dumpdates.`,
 	flags.Func("runs", "dump `N` times in each mode (default 3)", between(&f.Runs, 1, maxBenchRuns))
 	flags.Func("level", "measure a dump of level `N` (default 0)", between(&f.Level, 0, maxDumpLevel))
 	flags.FuncP("since", "T", "the base `DATE` of an incremental, as dumpdates or RFC 3339 writes it", baseDate(&f.Base))
-	flags.StringVar(&f.Partition, "partition", "", "pick the volume on a whole disk by `ID`: a number, label or letter")
+	registerPartition(flags, &f.Partition)
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON instead of a table")
 	f.cache.register(flags)
 	flags.BoolVar(&f.worker, "worker", false, "do one run for another bench")

@@ -9,10 +9,20 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/warmdump/warmdump/ufs/job"
+	"github.com/warmdump/warmdump/ufs/volume"
 )
 
+// dumpCommand connects a job to the command line, the log, the operator and signals.
+type dumpCommand struct {
+	flags dumpFlags
+	log   dumpLog
+	job   *job.Job
+}
+
 func newDumpCommand() *cobra.Command {
-	flags := &dumpFlags{}
+	d := &dumpCommand{}
 	cmd := &cobra.Command{
 		Use:   "dump [-0123456789] [flags] SOURCE",
 		Short: "Write an archive of a UFS volume, as dump(8) does",
@@ -38,56 +48,87 @@ progress.`,
 
   # How large would it be?
   warmdump dump -1S /home`,
-		DisableFlagParsing:    true, // keys are not flags
+		DisableFlagParsing:    true, // Keys must be turned into flags first.
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			job := &dumpJob{flags: flags, log: &dumpLog{out: os.Stderr}, started: time.Now()}
-			switch err := flags.parse(cmd.Flags(), args); {
+			err := d.flags.parse(cmd.Flags(), args)
+			d.job = job.New(d.flags.Options)
+			switch {
 			case err != nil:
-				return job.finish(usageError(cmd, err))
-			case flags.help:
+				return d.finish(cmd.Context(), usageError(cmd, err))
+			case d.flags.help:
 				return cmd.Help()
-			case flags.listAll || flags.listDue:
-				return listDumps(cmd.Context(), cmd.OutOrStdout(), flags, job.log)
+			case d.flags.listAll || d.flags.listDue:
+				return listDumps(cmd.Context(), cmd.OutOrStdout(), &d.flags, &d.log)
 			}
-			return runDump(cmd.Context(), job)
+			return d.run(cmd.Context())
 		},
 	}
-	flags.register(cmd.Flags())
+	d.flags.register(cmd.Flags())
 	return cmd
 }
 
-// cleanUpPatience bounds the wait, after a signal, for a device that hangs.
-const cleanUpPatience = 30 * time.Second
+// cleanUpTimeout limits how long a dump waits, after a signal, for a device that hangs.
+const cleanUpTimeout = 30 * time.Second
 
-func runDump(ctx context.Context, job *dumpJob) error {
+func (d *dumpCommand) run(ctx context.Context) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	// Caught, a closed pipe is a failed write and not a sudden death.
+	// With SIGPIPE caught, a write to a closed pipe returns an error instead of killing the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	defer context.AfterFunc(ctx, func() {
-		time.Sleep(cleanUpPatience)
-		go job.log.printf("%v, and a device does not answer. %s", context.Cause(ctx), dumpAbortedLine)
-		time.Sleep(time.Second) // the log may be what hangs
+		time.Sleep(cleanUpTimeout)
+		// The log itself may be what hangs, so the message gets one second.
+		go d.log.printf("%v, and a device does not answer. %s", context.Cause(ctx), dumpAbortedLine)
+		time.Sleep(time.Second)
 		os.Exit(exitAborted)
 	})()
-
-	job.progress = startDumpProgress(job.log)
-	defer job.progress.stop()
-	err := job.run(ctx)
-	if err != nil && ctx.Err() != nil {
-		err = aborted(context.Cause(ctx))
-	}
-	return job.finish(err)
+	progress := startDumpProgress(&d.log)
+	defer progress.stop()
+	return d.finish(ctx, d.dump(ctx, progress))
 }
 
-func aborted(err error) error { return &exitError{exitAborted, err} }
-
-func exitCode(err error) int {
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		return exit.code
-	} else if err != nil {
-		return exitFailed
+// dump runs the job, and closes it and the cache.
+func (d *dumpCommand) dump(ctx context.Context, progress *dumpProgress) error {
+	cache, err := d.flags.cache.open(d.log.cacheNote)
+	if err != nil {
+		return err
 	}
-	return 0
+	defer cache.Close()
+	j := d.job
+	defer j.Close()
+	j.Volume = volume.Options{Cache: cache, Kind: "dump", Refresh: d.flags.cache.refresh, Log: d.log.volumeNote}
+	if j.Estimate {
+		j.Volume.Kind = "estimate"
+	}
+	j.CacheDir, j.Clock, j.Log = cacheDir(d.flags.cache.dir), clock, d.log.print
+	j.Host, _ = os.Hostname() // The host's name is only a label in the archive.
+	if err := j.Prepare(ctx); err != nil {
+		return err
+	}
+	d.printOpening()
+	if j.Estimate {
+		return nil
+	}
+
+	if terminal := openTerminal(); terminal != nil {
+		defer terminal.Close()
+		j.Output.Ask = d.askOn(ctx, terminal)
+	}
+	var began time.Time
+	err = j.Write(ctx, func(stage job.Stage) {
+		switch stage {
+		case job.Writing:
+			began = time.Now()
+			progress.follow(j.Plan)
+		case job.Stopped:
+			progress.follow(nil)
+		case job.Publishing:
+			d.printWritten(time.Since(began))
+		}
+	})
+	if err == nil || errors.Is(err, job.ErrDamaged) {
+		d.printPublished()
+	}
+	return err
 }

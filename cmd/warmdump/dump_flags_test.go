@@ -34,7 +34,7 @@ func TestDumpFlags(t *testing.T) {
 		"-s 2300 -f out v":             "0 out 10 38340 v",
 	} {
 		f, err := parseDumpFlags(line)
-		if got := fmt.Sprint(f.level, " ", f.file, " ", f.blockKiB, f.volumeSize(), " ", f.source.Operand); err != nil || got != want {
+		if got := fmt.Sprint(f.Level, " ", f.file, " ", f.Output.BlockKiB, f.Output.VolumeKiB, " ", f.Source.Operand); err != nil || got != want {
 			t.Errorf("%s: got %s, %v; want %s", line, got, err, want)
 		}
 	}

@@ -8,28 +8,13 @@ import (
 	"time"
 
 	"github.com/warmdump/warmdump/ufs/display"
-	"github.com/warmdump/warmdump/ufs/dump/dumpdates"
+	"github.com/warmdump/warmdump/ufs/job"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
-// readDumpdates names the lines that it cannot read.
-func readDumpdates(ctx context.Context, file dumpdates.File, log *dumpLog) (dumpdates.Table, error) {
-	const mostNamed = 10
-	table, err := file.Read(ctx)
-	for i, problem := range table.Unreadable {
-		if i == mostNamed {
-			log.printf("WARNING: %s has %d more such lines", file.Path, len(table.Unreadable)-i)
-			break
-		}
-		log.printf("WARNING: %s, line %d is ignored: want a name, a level and a date like %q, not %.120q",
-			file.Path, problem.Line, time.ANSIC, strings.Join(strings.Fields(problem.Text), " "))
-	}
-	return table, err
-}
-
-// listDumps is -W and -w.
+// listDumps implements -W and -w.
 func listDumps(ctx context.Context, out io.Writer, f *dumpFlags, log *dumpLog) error {
-	table, err := readDumpdates(ctx, f.dates(), log)
+	table, err := job.ReadDates(ctx, f.Dates, log.print)
 	if err != nil {
 		return err
 	}

@@ -13,20 +13,19 @@ import (
 
 const dumpPrefix = "  DUMP: "
 
-// dumpLog writes dump's lines, from any goroutine, around the progress bar.
+// dumpLog writes dump's messages to standard error, from any goroutine, without garbling the progress bar.
 type dumpLog struct {
 	mu  sync.Mutex
-	out *os.File
-	bar *progressbar.ProgressBar // nil while none is shown
+	bar *progressbar.ProgressBar // It is nil while no bar is shown.
 }
 
 func (l *dumpLog) printf(format string, args ...any) { l.print(fmt.Sprintf(format, args...)) }
 
 func (l *dumpLog) print(line string) {
-	l.withoutBar(func() { fmt.Fprintln(l.out, dumpPrefix+display.Text(line)) })
+	l.withoutBar(func() { fmt.Fprintln(os.Stderr, dumpPrefix+display.Text(line)) })
 }
 
-// withoutBar keeps the terminal's last line clear for the length of do.
+// withoutBar erases the progress bar, and keeps it from being redrawn until do returns.
 func (l *dumpLog) withoutBar(do func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -36,7 +35,7 @@ func (l *dumpLog) withoutBar(do func()) {
 	do()
 }
 
-// volumeNote tells warnings about the volume from reasons for a cold run.
+// volumeNote prints a warning about the volume unchanged, and treats any other line as a note on the cache.
 func (l *dumpLog) volumeNote(line string) {
 	if strings.HasPrefix(line, "WARNING: ") {
 		l.print(line)
@@ -45,8 +44,8 @@ func (l *dumpLog) volumeNote(line string) {
 	}
 }
 
-// cacheNote prints what costs only time, without the words for which Amanda
-// reports a whole dump as strange. Within a name, a letter is escaped instead.
+// cacheNote prints a problem that costs only time. It replaces the words that make Amanda report a dump as "strange".
+// Where such a word is part of a name, its first letter is escaped instead.
 func (l *dumpLog) cacheNote(line string) {
 	l.print(strings.NewReplacer(
 		" error", " fault", " failure", " fault", " failed", " did not work",

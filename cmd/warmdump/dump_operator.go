@@ -18,11 +18,11 @@ import (
 
 const (
 	reminderInterval = 2 * time.Minute
-	wallPatience     = 30 * time.Second
+	wallTimeout      = 30 * time.Second
 )
 
-// openTerminal returns the terminal on which someone can answer, or nil. A job
-// in the background would be stopped for reading it.
+// openTerminal returns the controlling terminal, or nil if there is none. It also returns nil in a background process,
+// which would be stopped if it read from the terminal.
 func openTerminal() *os.File {
 	terminal, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	if err != nil {
@@ -35,12 +35,11 @@ func openTerminal() *os.File {
 	return terminal
 }
 
-// askOn returns a function that puts a yes-or-no question to the operator. The
-// end of input or a signal is a no.
-func (j *dumpJob) askOn(ctx context.Context, terminal *os.File) func(string) bool {
+// askOn returns a function that asks the operator a yes-or-no question. The end of input or a signal counts as no.
+func (d *dumpCommand) askOn(ctx context.Context, terminal *os.File) func(string) bool {
 	input := bufio.NewScanner(terminal)
 	return func(question string) (yes bool) {
-		j.log.withoutBar(func() {
+		d.log.withoutBar(func() {
 			answer := make(chan bool, 1)
 			go func() { answer <- prompt(terminal, input, question) }()
 			for {
@@ -52,7 +51,7 @@ func (j *dumpJob) askOn(ctx context.Context, terminal *os.File) func(string) boo
 					return
 				case <-time.After(reminderInterval):
 					fmt.Fprint(terminal, "\a\a")
-					_ = j.wall("NEEDS ATTENTION: " + question) // the question stands either way
+					_ = d.wall("NEEDS ATTENTION: " + question) // The question stays open even if wall fails.
 				}
 			}
 		})
@@ -75,15 +74,15 @@ func prompt(terminal *os.File, input *bufio.Scanner, question string) bool {
 	}
 }
 
-// wall tells the group operator, if -n asks for that.
-func (j *dumpJob) wall(message string) error {
-	if !j.flags.notify {
+// wall sends a message to the group operator if -n was given.
+func (d *dumpCommand) wall(message string) error {
+	if !d.flags.notify {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), wallPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), wallTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, "wall", "-g", "operator")
-	volume := cmp.Or(j.report.Name, j.flags.source.Operand)
+	volume := cmp.Or(d.job.Report.Name, d.job.Source.Operand)
 	command.Stdin = strings.NewReader(display.Text("DUMP of "+volume+": "+message) + "\n")
 	return command.Run()
 }

@@ -7,18 +7,20 @@ import (
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/warmdump/warmdump/ufs/dump"
 )
 
 const (
-	barInterval  = 200 * time.Millisecond
-	lineInterval = 5 * time.Minute
+	barInterval    = 200 * time.Millisecond
+	lineInterval   = 5 * time.Minute
+	nearlyDoneLine = "99.99% done, finished soon"
 )
 
-// dumpProgress draws a bar on a terminal and prints a line now and then
-// elsewhere. A signal asks for a line at once.
+// dumpProgress draws a bar if the log is a terminal, and otherwise prints a line at intervals. SIGINFO or SIGUSR1
+// prints a line at once.
 type dumpProgress struct {
 	log      *dumpLog
 	terminal bool
@@ -26,19 +28,22 @@ type dumpProgress struct {
 }
 
 func startDumpProgress(log *dumpLog) *dumpProgress {
-	p := &dumpProgress{log: log, terminal: term.IsTerminal(int(log.out.Fd())), plans: make(chan *dump.Plan)}
+	p := &dumpProgress{log: log, terminal: term.IsTerminal(int(os.Stderr.Fd())), plans: make(chan *dump.Plan)}
 	asked := make(chan os.Signal, 1)
-	signal.Notify(asked, progressSignals...)
+	signal.Notify(asked, unix.SIGUSR1)
+	if info := unix.SignalNum("SIGINFO"); info != 0 { // Linux has no SIGINFO.
+		signal.Notify(asked, info)
+	}
 	go p.watch(asked)
 	return p
 }
 
-// follow starts to show a plan's progress. Nil stops that.
+// follow starts to show the progress of a plan, or stops if the plan is nil.
 func (p *dumpProgress) follow(plan *dump.Plan) {
 	var bar *progressbar.ProgressBar
 	if plan != nil && p.terminal {
 		bar = progressbar.NewOptions64(plan.Records<<10,
-			progressbar.OptionSetWriter(p.log.out), progressbar.OptionSetDescription("  DUMP:"),
+			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("  DUMP:"),
 			progressbar.OptionShowCount(), progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true),
 			progressbar.OptionSetWidth(18), progressbar.OptionSetTheme(progressbar.ThemeASCII))
 		bar.StartWithoutRender()
@@ -79,7 +84,7 @@ func (p *dumpProgress) watch(asked <-chan os.Signal) {
 			printLine()
 		case <-tick:
 			if p.terminal {
-				p.draw(min(plan.Written(), plan.Records-1)) // a full bar would draw no more
+				p.draw(min(plan.Written(), plan.Records-1)) // A bar that has been full is never drawn again.
 			} else {
 				printLine()
 			}
@@ -94,8 +99,6 @@ func (p *dumpProgress) draw(records int64) {
 		_ = p.log.bar.Set64(records << 10)
 	}
 }
-
-const nearlyDoneLine = "99.99% done, finished soon"
 
 func progressLine(written, estimate int64, began, now time.Time) string {
 	if written >= estimate {

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warmdump/warmdump/ufs/job"
 	"github.com/warmdump/warmdump/ufs/ufstest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
@@ -34,7 +35,7 @@ func succeed(t testing.TB, cmd *exec.Cmd) {
 	}
 }
 
-func readDumpReport(t testing.TB, dir string) (report dumpReport) {
+func readDumpReport(t testing.TB, dir string) (report job.Report) {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(dir, "stats.json"))
 	noError(t, err)
@@ -165,7 +166,7 @@ func TestFullDiskAbortsDump(t *testing.T) {
 func TestSignalPrintsProgress(t *testing.T) {
 	t.Parallel()
 	w, archive := stalledDump(t, t.TempDir(), ufstest.Sample(t))
-	noError(t, w.cmd.Process.Signal(progressSignals[0]))
+	noError(t, w.cmd.Process.Signal(syscall.SIGUSR1))
 	w.await("% done, finished in ")
 	_, err := io.Copy(io.Discard, archive)
 	noError(t, err)

@@ -17,28 +17,17 @@ import (
 
 // The exit codes are those of dump(8).
 const (
-	exitFailed  = 1 // bad usage or input; any error that names no other code
-	exitAborted = 3 // a dump was begun and is not whole
+	exitFailed  = 1 // The usage or the input was bad. This is also the code of any other error.
+	exitAborted = 3 // A dump was begun and is not whole.
 )
 
-// clock tells the time by which dumps are ranked and judged. Tests set it back and forth.
+// clock returns the time by which dumps are dated, ranked and found to be due. Tests replace it.
 var clock = time.Now
 
-// exitError ends the program with a code. A nil err means that the command has
-// already said what went wrong.
-type exitError struct {
-	code int
-	err  error
-}
+// exitError ends the program with an exit code and no message, for a command that has already reported the problem.
+type exitError struct{ code int }
 
-func (e *exitError) Error() string {
-	if e.err == nil {
-		return fmt.Sprintf("exit status %d", e.code)
-	}
-	return e.err.Error()
-}
-
-func (e *exitError) Unwrap() error { return e.err }
+func (e *exitError) Error() string { return fmt.Sprintf("exit status %d", e.code) }
 
 func main() {
 	args := os.Args[1:]
@@ -48,22 +37,22 @@ func main() {
 	root := newRootCommand()
 	root.SetArgs(args)
 	err := root.Execute()
-	if err == nil {
-		return
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		os.Exit(exit.code)
+	} else if err != nil {
+		warn(err.Error())
+		os.Exit(exitFailed)
 	}
-	exit := &exitError{code: exitFailed, err: err}
-	errors.As(err, &exit)
-	if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "warmdump:", display.Text(err.Error()))
-	}
-	os.Exit(exit.code)
 }
 
-// interruptible returns a context that ends at the first signal to stop, so
-// that a command can clean up. context.Cause names the signal.
+// warn prints a line on standard error, with the characters that are not safe for a terminal escaped.
+func warn(line string) { fmt.Fprintln(os.Stderr, "warmdump:", display.Text(line)) }
+
+// interruptible returns a context that is cancelled by SIGINT, SIGTERM or SIGHUP, so that a command can clean up.
+// context.Cause names the signal.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+	if !signal.Ignored(syscall.SIGHUP) { // It is ignored under nohup, and must stay so.
 		signals = append(signals, syscall.SIGHUP)
 	}
 	return signal.NotifyContext(ctx, signals...)

@@ -47,7 +47,7 @@ FreeBSD.`,
 	}
 	flags := cmd.Flags()
 	m.cache.register(flags)
-	flags.StringVar(&m.source.Partition, "partition", "", "pick the volume on a whole disk by `ID`: a number, label or letter")
+	registerPartition(flags, &m.source.Partition)
 	flags.StringVarP(&m.source.Name, "name", "U", "", "call the source `NAME` in the cache")
 	flags.BoolVar(&m.raw, "raw", false, "show the source's bytes as DIR/disk")
 	flags.StringVar(&m.sourceVersion, "source-version", "", "with --raw, a `NAME` that stands for exactly these bytes, such as a snapshot's id")

@@ -1,8 +1,0 @@
-package main
-
-import (
-	"os"
-	"syscall"
-)
-
-var progressSignals = []os.Signal{syscall.SIGUSR1}
