@@ -5,13 +5,13 @@ import (
 	"strings"
 )
 
-// allCases lists the matrix. Within a wave, cases start in this order.
+// allCases lists every case. Within a wave, the cases start in this order.
 func allCases(home string) []benchCase {
 	var cases []benchCase
-	add := func(kind, volume, device string, measure func(*trial, string) error, needs ...string) {
+	add := func(kind, volume, device string, measure func(t *trial, device string), needs ...string) {
 		c := benchCase{
 			name: strings.TrimSuffix(kind+"/"+volume+"/"+device, "/"), volume: volume, needs: needs,
-			measure: func(t *trial) error { return measure(t, device) },
+			measure: func(t *trial) { measure(t, device) },
 		}
 		modelled := slices.Contains(models, device)
 		if modelled {
@@ -26,9 +26,6 @@ func allCases(home string) []benchCase {
 		}
 		cases = append(cases, c)
 	}
-	whole := func(measure func(*trial) error) func(*trial, string) error {
-		return func(t *trial, _ string) error { return measure(t) }
-	}
 	aged := slices.Compact([]string{home, "aged"})
 
 	for _, volume := range slices.Concat(aged, []string{"big", "small"}) {
@@ -41,19 +38,20 @@ func allCases(home string) []benchCase {
 	add("tight", home, "hdd", timeTight)
 	add("output", home, "hdd", timeOutputs)
 	add("output", home, local, timeOutputs)
-	add("resident", home, "", whole(timeResident))
-	add("modes", home, "", whole(timeModes))
+	add("resident", home, "", timeResident)
+	add("modes", home, "", timeModes)
 	for _, volume := range append(aged, "aged"+large) {
-		add("week", volume, "", whole(timeWeek), "fuse")
+		add("week", volume, "", timeWeek, "fuse")
 	}
 	for _, volume := range []string{home, "small"} {
-		add("restore", volume, "", whole(timeRestore), "tar", "restore", "root")
-		add("verify", volume, "", whole(timeVerify))
+		add("restore", volume, "", timeRestore, "tar", "restore", "root")
+		add("verify", volume, "", timeVerify)
 	}
 	for _, model := range models {
-		add("mount", "big", model, catBigFiles)
-		add("mount", "small", model, tarSmallFiles, "tar")
-		add("mount", home, model, tarWholeTree, "tar")
+		add("mount", "big", model, timeTree("cat mnt/big0.bin mnt/big1.bin >/dev/null"))
+		// GNU tar writes to a pipe, because it reads no file if its archive is /dev/null.
+		add("mount", "small", model, timeTree("set -- mnt/*; tar -cf - ${@:1:2} | cat >/dev/null"), "tar")
+		add("mount", home, model, timeTree("tar -cf - mnt | cat >/dev/null"), "tar")
 		add("raw", home, model, dumpThrough(warmdumpRaw), "ext4")
 		add("rclone", home, model, dumpThrough(rclone), "ext4", "rclone")
 		add("nbdkit", home, model, dumpThrough(nbdkit), "ext4", "nbdkit", "nbdfuse")
@@ -61,7 +59,7 @@ func allCases(home string) []benchCase {
 	for _, kind := range []string{"aged", "small", "big"} {
 		for _, device := range devices {
 			add("dump", kind+large, device, timeDump)
-			if device != local { // where the twin's holes would cost nothing to read
+			if device != local { // The ext4 image has holes, which would cost nothing to read on the local disk.
 				add("peer", kind+large, device, timePeer, "ext4")
 			}
 		}

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,17 +14,16 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/cmd/benchmark/report"
 	"github.com/warmdump/warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/ufs/job"
 	"github.com/warmdump/warmdump/ufs/ufstest"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // demoRun is one dump of the sample volume.
 type demoRun struct {
-	tier.Stats
-	Seconds float64 `json:"seconds"`
-
+	job.Report
 	archive, messages []byte
 }
 
@@ -54,10 +52,10 @@ func demo(ctx context.Context, out io.Writer) error {
 }
 
 func dumpSample(ctx context.Context, out io.Writer, dir, name string) (r demoRun, err error) {
-	if err := pagecache.Drop(dir); err != nil { // as after a reboot
+	if err := pagecache.Drop(dir); err != nil { // Each run starts as after a reboot.
 		return r, err
 	}
-	// An archive says when it was made, so two are alike only with one --date.
+	// An archive records when it was made, so two archives are identical only if they have the same --date.
 	args := []string{"dump", "-0af", name + ".dump", "--date", "2026-06-02T00:00:00Z", "--cache-dir", "cache", "--stats", name + ".json", "sample.img"}
 	fmt.Fprintln(out, "$ warmdump", strings.Join(args, " "))
 	cmd := exec.CommandContext(ctx, filepath.Join(dir, "warmdump"), args...)
@@ -68,11 +66,8 @@ func dumpSample(ctx context.Context, out io.Writer, dir, name string) (r demoRun
 	if r.archive, err = os.ReadFile(filepath.Join(dir, name+".dump")); err != nil {
 		return r, err
 	}
-	stats, err := os.ReadFile(filepath.Join(dir, name+".json"))
-	if err != nil {
-		return r, err
-	}
-	return r, json.Unmarshal(stats, &r)
+	err = report.ReadJSON(filepath.Join(dir, name+".json"), &r.Report)
+	return r, err
 }
 
 func compareRuns(out io.Writer, cold, warm demoRun) error {

@@ -41,15 +41,14 @@ func lacking(needs []string) string {
 	return ""
 }
 
-// checkSpace refuses to measure caches that would be kept from filling: they
-// leave the last tenth of their file system alone.
+// checkSpace fails if the caches would have no room to fill. A cache never uses the last tenth of its file system.
 func (l *lab) checkSpace() error {
 	var st unix.Statfs_t
 	if err := unix.Statfs(l.dir, &st); err != nil {
 		return err
 	}
 	free := st.Bavail * uint64(st.Frsize)
-	want := st.Blocks*uint64(st.Frsize)/10 + uint64(lanes*largeCacheMiB*l.results.Scale)<<20
+	want := st.Blocks*uint64(st.Frsize)/10 + uint64(maxParallel*largeCacheMiB*l.results.Scale)<<20
 	if free < want {
 		return fmt.Errorf("%s has %s free, and the caches need it to have %s", l.dir, humanize.IBytes(free), humanize.IBytes(want))
 	}
@@ -79,7 +78,7 @@ func describeMachine(dir string) string {
 func describeTools(ctx context.Context) string {
 	tools := []string{"Go " + strings.TrimPrefix(runtime.Version(), "go")}
 	for _, name := range []string{"dump", "tar", "rclone", "nbdkit"} {
-		// dump knows no such flag, but its usage message has the version.
+		// dump has no such flag, but its usage message has the version.
 		if text, _ := exec.CommandContext(ctx, name, "--version").CombinedOutput(); len(text) > 0 {
 			tools = append(tools, name+" "+firstMatch(`(\d+\.\d+[.b\d]*)`, text))
 		}

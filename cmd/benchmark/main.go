@@ -1,6 +1,6 @@
 // Command benchmark measures warmdump beside its peers, and writes
 // docs/performance.md. With the argument "demo" it dumps the sample volume cold
-// and warm instead, which takes nothing but Go.
+// and warm instead, which needs only Go.
 package main
 
 import (

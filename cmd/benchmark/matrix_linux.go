@@ -27,26 +27,26 @@ import (
 type wave int
 
 const (
-	// alone has one case run at a time.
-	alone wave = iota
-	// streaming and seeking have long runs on modelled disks, side by side. They
-	// are apart because a busy CPU slows Debian's dump many times over.
+	// In the serial wave, one case runs at a time.
+	serial wave = iota
+	// In the streaming and seeking waves, long runs on modelled disks go side by side. The two are kept separate because
+	// a busy CPU slows Debian's dump many times over.
 	streaming
 	seeking
 	waves
 )
 
-// lanes is how many cases run side by side.
-const lanes = 7
+// maxParallel is how many cases run side by side.
+const maxParallel = 7
 
-// A benchCase is the least that can be measured on its own.
+// A benchCase is the smallest unit that can be measured on its own.
 type benchCase struct {
 	name   string
 	volume string
-	// needs names programs, and "root", "fuse" and "ext4" (the volume's twin).
+	// needs lists programs, and may include "root", "fuse" and "ext4" (an ext4 image of the volume's tree).
 	needs   []string
 	wave    wave
-	measure func(*trial) error
+	measure func(*trial)
 }
 
 // lab is the work directory, and the results so far.
@@ -69,7 +69,7 @@ func matrix(ctx context.Context, args []string) error {
 	list := flags.Bool("list", false, "list the cases, and stop")
 	prepare := flags.Bool("prepare", false, "make the volumes, and stop")
 	page := flags.Bool("page", false, "write the page from the saved results, without measuring")
-	_ = flags.Parse(args) // exits on an error
+	_ = flags.Parse(args) // It exits on an error.
 	chosen, err := regexp.Compile(*pattern)
 	switch {
 	case err != nil:
@@ -106,7 +106,7 @@ func matrix(ctx context.Context, args []string) error {
 		return nil
 	}
 
-	lock, err := l.claim()
+	lock, err := l.lock()
 	if err != nil {
 		return err
 	}
@@ -126,8 +126,8 @@ func matrix(ctx context.Context, args []string) error {
 	return fmt.Errorf("failed: %s", strings.Join(l.failed, " "))
 }
 
-// claim makes the work directory, and keeps a second benchmark out of it.
-func (l *lab) claim() (*os.File, error) {
+// lock makes the work directory, locks it against a second benchmark, puts its programs in $PATH, and saves the scale.
+func (l *lab) lock() (*os.File, error) {
 	for _, sub := range []string{"bin", "volumes", "scratch"} {
 		if err := os.MkdirAll(l.path(sub), 0o755); err != nil {
 			return nil, err
@@ -162,7 +162,7 @@ func (l *lab) measure(ctx context.Context, cases []benchCase) error {
 	l.results.Machine, l.results.Tools = describeMachine(l.dir), describeTools(ctx)
 	for w := range waves {
 		var group errgroup.Group
-		if group.SetLimit(lanes); w == alone {
+		if group.SetLimit(maxParallel); w == serial {
 			group.SetLimit(1)
 		}
 		for _, c := range cases {
@@ -178,7 +178,7 @@ func (l *lab) measure(ctx context.Context, cases []benchCase) error {
 	return nil
 }
 
-// measureCase records a failure of the case itself, so that the others go on.
+// measureCase records a failure of the case in the results instead of returning it, so that the other cases go on.
 func (l *lab) measureCase(ctx context.Context, c benchCase) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -194,7 +194,7 @@ func (l *lab) measureCase(ctx context.Context, c benchCase) error {
 		log.Printf("%s: skipped: needs %s", c.name, missing)
 		return l.update(func(r *report.Results) { r.Gaps[c.name] = "needs " + missing })
 	}
-	// A child's peak memory starts at its parent's, so that is brought down.
+	// A child's peak memory starts at its parent's peak, so the parent's is reset first.
 	debug.FreeOSMemory()
 	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
 		return err
@@ -208,6 +208,6 @@ func (l *lab) measureCase(ctx context.Context, c benchCase) error {
 		log.Printf("%s: done in %s", c.name, time.Since(began).Round(time.Second))
 		return nil
 	}
-	log.Printf("%s: FAILED: %v", c.name, err)
+	log.Printf("%s: FAILED: %.4000v", c.name, err)
 	return l.update(func(r *report.Results) { r.Gaps[c.name], l.failed = "failed", append(l.failed, c.name) })
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warmdump/warmdump/cmd/benchmark/report"
 	"github.com/warmdump/warmdump/ufs/bench/pagecache"
 )
 
@@ -20,12 +21,12 @@ const (
 // mounter is a program that shows a source on "mnt", through a cache in "cache".
 type mounter struct {
 	command func(t *trial, source string) []string
-	// roomy has the flags that let its RAM hold all the data.
+	// roomy holds the flags that give the program enough RAM for all the data.
 	roomy []string
 	// limit is set for a peer, whose cold run may be cut short.
 	limit time.Duration
-	// forgetful says that its cache ends with it, so that it has to be left running.
-	forgetful bool
+	// volatile says that the cache is lost when the program exits, so the program has to be left running.
+	volatile bool
 }
 
 var (
@@ -39,10 +40,10 @@ var (
 		return []string{
 			"rclone", "mount", filepath.Dir(source), t.path("mnt"),
 			"--vfs-cache-mode", "full", "--cache-dir", t.path("cache"), "--read-only", "--config", os.DevNull,
-			"--vfs-fast-fingerprint", // or it reads the whole source at every start, for a hash
+			"--vfs-fast-fingerprint", // Without it, rclone hashes the whole source at every start.
 		}
 	}}
-	nbdkit = mounter{limit: mountPeerLimit, forgetful: true, command: func(t *trial, source string) []string {
+	nbdkit = mounter{limit: mountPeerLimit, volatile: true, command: func(t *trial, source string) []string {
 		return []string{
 			"nbdfuse", "-r", t.path("mnt", "disk"), "--socket-activation",
 			"nbdkit", "-r", "--exit-with-parent", "-P", t.path("pid"), "--filter=cache", "file", source, "cache-on-read=true",
@@ -50,118 +51,78 @@ var (
 	}}
 )
 
-func catBigFiles(t *trial, model string) error {
-	return t.timeTree(model, "cat mnt/big0.bin mnt/big1.bin >/dev/null")
-}
-
-// GNU tar reads no file when its archive is /dev/null.
-func tarSmallFiles(t *trial, model string) error {
-	return t.timeTree(model, "set -- mnt/*; tar -cf - ${@:1:2} | cat >/dev/null")
-}
-
-func tarWholeTree(t *trial, model string) error {
-	return t.timeTree(model, "tar -cf - mnt | cat >/dev/null")
-}
-
-func (t *trial) timeTree(model, script string) error {
-	return t.timeMount(warmdumpTree, t.file(".img"), model, func(limit time.Duration) error {
-		_, err := t.runWithin(limit, shell(script)...)
-		return err
-	})
-}
-
-func dumpThrough(m mounter) func(*trial, string) error {
-	return func(t *trial, model string) error {
-		return t.timeMount(m, t.file(".ext4"), model, func(limit time.Duration) error { return t.debianDump(t.path("mnt", "disk"), limit) })
+// timeTree returns a case that times a script which reads the volume's files through a mount.
+func timeTree(script string) func(*trial, string) {
+	return func(t *trial, model string) {
+		t.timeMount(warmdumpTree, t.file(".img"), model, func() error {
+			_, err := t.runWithin(0, shell(script)...)
+			return err
+		})
 	}
 }
 
-// timeMount times read in each mode. The clock includes mounting, but for warm-RAM.
-func (t *trial) timeMount(m mounter, image, model string, read func(limit time.Duration) error) error {
-	d, err := t.attach(image, model)
-	if err != nil {
-		return err
+// dumpThrough returns a case that times Debian's dump of a disk that m serves.
+func dumpThrough(m mounter) func(*trial, string) {
+	return func(t *trial, model string) {
+		t.timeMount(m, t.file(".ext4"), model, func() error { return t.debianDump(t.path("mnt", "disk"), m.limit) })
 	}
+}
+
+// timeMount times read in each mode. The time includes mounting, except in warm-RAM.
+func (t *trial) timeMount(m mounter, image, model string, read func() error) {
+	d, disk := t.attach(image, model), t.path("mnt", "disk")
 	var stop func() error
-	mount := func(flags ...string) (err error) {
+	mountAndRead := func(flags ...string) error {
 		if stop == nil {
-			stop, err = t.serve(t.path("mnt"), append(m.command(t, d.path), flags...)...)
+			stop = t.serve(t.path("mnt"), append(m.command(t, d.path), flags...)...)
 		}
-		return err
+		return read()
 	}
-	unmount := func() (err error) {
+	unmount := func() {
 		if stop != nil {
-			err, stop = stop(), nil
-		}
-		return err
-	}
-	limit := patience
-	if m.limit > 0 {
-		limit = m.limit
-	}
-	readOnce := func() error { return read(limit) }
-	mode := func(name string, before ...func() error) func() error {
-		return func() error {
-			return t.time(name, timing{
-				on: d, limit: m.limit,
-				before: func() error { return steps(before...) },
-				work:   func() error { return steps(func() error { return mount() }, readOnce) },
-			})
+			t.check(stop())
+			stop = nil
 		}
 	}
-	restart := unmount
-	if m.forgetful {
-		restart = func() error { return pagecache.Drop(t.path("mnt", "disk")) }
-	}
-	withCache := func(move func(string) error) func() error {
-		return func() error {
-			if !m.forgetful {
-				return move(t.path("cache"))
-			}
-			path, err := t.unlinkedCache()
-			if err != nil {
-				return err
-			}
-			return move(path)
+	// restart discards what the mounter and the kernel hold in RAM, and returns the path of the mounter's disk cache.
+	restart := func() string {
+		if m.volatile {
+			t.check(pagecache.Drop(disk))
+			return t.unlinkedCache()
 		}
+		unmount()
+		return t.path("cache")
 	}
-	fill := func() error {
-		if !t.timedOut("cold") {
-			return nil
-		}
-		return pagecache.Load(t.path("mnt", "disk"))
+	mode := func(name string, before func()) report.Figure {
+		return t.time(name, timing{on: d, limit: m.limit, before: before, work: func() error { return mountAndRead() }})
 	}
-	enlarge := func() error {
-		if m.roomy == nil {
-			return nil
-		}
-		return steps(unmount, func() error { return mount(m.roomy...) }, readOnce)
+
+	cold := mode("cold", func() {
+		unmount()
+		t.emptyCache()
+	})
+	if cold.TimedOut {
+		t.load(disk) // The warm modes need the rest of the cache filled.
 	}
-	return steps(
-		mode("cold", unmount, t.emptyCache), fill,
-		mode("warm-disk", restart, withCache(drop)),
-		mode("warm-pagecache", restart, withCache(pagecache.Load)),
-		enlarge, mode("warm-RAM"),
-	)
+	mode("warm-disk", func() { t.drop(restart()) })
+	mode("warm-pagecache", func() { t.load(restart()) })
+	if m.roomy != nil {
+		unmount()
+		t.check(mountAndRead(m.roomy...))
+	}
+	mode("warm-RAM", nil)
 }
 
-func (t *trial) timedOut(what string) bool {
-	t.lab.mu.Lock()
-	defer t.lab.mu.Unlock()
-	return t.lab.results.Figures[t.name+"/"+what].TimedOut
-}
-
-// unlinkedCache finds nbdkit's cache file, which has no name, among its descriptors.
-func (t *trial) unlinkedCache() (string, error) {
+// unlinkedCache finds nbdkit's cache file, which has no name, among the process's descriptors.
+func (t *trial) unlinkedCache() string {
 	pid, err := os.ReadFile(t.path("pid"))
-	if err != nil {
-		return "", err
-	}
-	descriptors, _ := filepath.Glob("/proc/" + strings.TrimSpace(string(pid)) + "/fd/*") // the pattern is sound
+	t.check(err)
+	descriptors, _ := filepath.Glob("/proc/" + strings.TrimSpace(string(pid)) + "/fd/*") // The pattern is valid.
 	for _, descriptor := range descriptors {
 		if target, _ := os.Readlink(descriptor); strings.HasSuffix(target, " (deleted)") {
-			return descriptor, nil
+			return descriptor
 		}
 	}
-	return "", fmt.Errorf("nbdkit has no cache file in %s", t.dir)
+	t.check(fmt.Errorf("nbdkit has no cache file in %s", t.dir))
+	return ""
 }

@@ -12,60 +12,43 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
-// patch holds blocks of an image by their offsets. A volume's patch 1 to 7 each
-// lead to the next night, and patch 0 leads from any state back to night 0.
+// patch holds blocks of an image by their offsets. Patches 1 to 7 each take a volume to that night from the night
+// before, and patch 0 takes it from any night back to night 0.
 type patch map[int64][]byte
 
 const patchBlock = 4096
 
 func (t *trial) patchFile(night int) string { return t.file(fmt.Sprintf(".night%d", night)) }
 
-// recordWeek copies the living image to path, and saves as patches what
-// advance does to it on each night.
-func (t *trial) recordWeek(path, living string, advance func() error) error {
-	if err := t.run("cp", "--sparse=auto", living, path); err != nil {
-		return err
-	}
+// recordWeek copies the image at living to path, and saves a patch for what advance does to that image on each night.
+func (t *trial) recordWeek(path, living string, advance func() error) {
+	t.run("cp", "--sparse=auto", living, path)
 	back := patch{}
 	for night := 1; night <= ufstest.LastNight; night++ {
-		forth := patch{}
-		err := steps(
-			advance,
-			func() error { return context.Cause(t.ctx) },
-			func() error { return diff(path, living, forth, back) },
-			func() error { return forth.apply(path) },
-			func() error { return forth.save(t.patchFile(night)) },
-		)
-		if err != nil {
-			return err
-		}
+		t.check(advance())
+		t.check(context.Cause(t.ctx))
+		forth := t.diff(path, living, back)
+		t.check(forth.apply(path))
+		t.savePatch(night, forth)
 	}
-	return errors.Join(back.apply(path), back.save(t.patchFile(0)))
+	t.check(back.apply(path))
+	t.savePatch(0, back)
 }
 
-// diff puts the blocks that changed into forth and, the first time, their old contents into back.
-func diff(oldPath, newPath string, forth, back patch) error {
-	oldFile, err := os.Open(oldPath)
-	if err != nil {
-		return err
-	}
+// diff returns the blocks that have changed. It adds their old contents to back, unless back already has the block.
+func (t *trial) diff(oldPath, newPath string, back patch) patch {
+	oldFile, newFile := t.open(oldPath, os.O_RDONLY), t.open(newPath, os.O_RDONLY)
 	defer oldFile.Close()
-	newFile, err := os.Open(newPath)
-	if err != nil {
-		return err
-	}
 	defer newFile.Close()
-	before, after := make([]byte, 64*patchBlock), make([]byte, 64*patchBlock)
+	forth, before, after := patch{}, make([]byte, 64*patchBlock), make([]byte, 64*patchBlock)
 	for offset := int64(0); ; {
 		n, err := oldFile.Read(before)
 		if err == io.EOF {
-			return nil
-		} else if err != nil {
-			return err
+			return forth
 		}
-		if _, err := io.ReadFull(newFile, after[:n]); err != nil {
-			return err
-		}
+		t.check(err)
+		_, err = io.ReadFull(newFile, after[:n])
+		t.check(err)
 		for i := 0; i < n; i += patchBlock {
 			was, is, at := before[i:min(i+patchBlock, n)], after[i:min(i+patchBlock, n)], offset+int64(i)
 			if !bytes.Equal(was, is) {
@@ -92,12 +75,9 @@ func (p patch) apply(path string) error {
 	return errors.Join(err, image.Close())
 }
 
-func (p patch) save(path string) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(gob.NewEncoder(file).Encode(p), file.Close())
+func (t *trial) savePatch(night int, p patch) {
+	file := t.open(t.patchFile(night), os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	t.check(errors.Join(gob.NewEncoder(file).Encode(p), file.Close()))
 }
 
 // toNight applies a patch to the volume, which is marked as changed until it is rewound.
@@ -108,11 +88,10 @@ func (t *trial) toNight(night int) error {
 	}
 	defer file.Close()
 	var p patch
-	return steps(
-		func() error { return gob.NewDecoder(file).Decode(&p) },
-		func() error { return os.WriteFile(t.file(".changed"), nil, 0o644) },
-		func() error { return p.apply(t.file(".img")) },
-	)
+	if err := errors.Join(gob.NewDecoder(file).Decode(&p), os.WriteFile(t.file(".changed"), nil, 0o644)); err != nil {
+		return err
+	}
+	return p.apply(t.file(".img"))
 }
 
 // rewind takes the volume back to night 0.

@@ -20,14 +20,15 @@ func TestARecordedWeekReplaysAndRewinds(t *testing.T) {
 	check(os.Mkdir(u.lab.path("volumes"), 0o755))
 	nights := [][]byte{make([]byte, 100*patchBlock+512)}
 	check(os.WriteFile(u.path("living"), nights[0], 0o644))
-	check(u.recordWeek(u.file(".img"), u.path("living"), func() error {
+	advance := func() error {
 		next := slices.Clone(nights[len(nights)-1])
 		for _, at := range []int{0, 13 * patchBlock * len(nights), len(next) - 1} {
 			next[at]++
 		}
 		nights = append(nights, next)
 		return os.WriteFile(u.path("living"), next, 0o644)
-	}))
+	}
+	check(u.do(func(u *trial) { u.recordWeek(u.file(".img"), u.path("living"), advance) }))
 
 	wantNight := func(night int) {
 		t.Helper()

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,92 +9,110 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/warmdump/warmdump/cmd/benchmark/report"
+	"github.com/warmdump/warmdump/ufs/bench"
 )
 
 const (
-	// patience limits a command that is expected to finish.
-	patience = 15 * time.Minute
-	// grace is how long a program has to end once it is told to.
-	grace = 30 * time.Second
+	// commandTimeout limits a command that is expected to finish.
+	commandTimeout = 15 * time.Minute
+	// stopTimeout is how long a program has to end once it is told to.
+	stopTimeout = 30 * time.Second
 )
 
 var errTimeLimit = errors.New("time limit reached")
 
-// trial is a case under way, with a scratch directory in which its commands run.
+// trial is a case in progress, with a scratch directory in which its commands run. Like a test, it ends at its first
+// failure: a method that returns no error calls check.
 type trial struct {
 	lab          *lab
 	ctx          context.Context
 	name, volume string
 	dir          string
-	// undo holds what must be unmounted, ended or closed, in the order it was begun.
-	undo []func() error
+	err          error
+	// cleanUps unmount, stop and remove what the trial has set up. They run in reverse order.
+	cleanUps []func() error
 }
 
 // try runs work as a trial, and leaves nothing of it behind.
-func (l *lab) try(ctx context.Context, name, volume string, work func(*trial) error) (err error) {
-	t := &trial{lab: l, ctx: ctx, name: name, volume: volume}
-	if t.dir, err = os.MkdirTemp(l.path("scratch"), ""); err != nil {
+func (l *lab) try(ctx context.Context, name, volume string, work func(*trial)) error {
+	dir, err := os.MkdirTemp(l.path("scratch"), "")
+	if err != nil {
 		return err
 	}
-	defer func() {
-		for _, undo := range slices.Backward(t.undo) {
-			err = errors.Join(err, undo())
-		}
-		err = errors.Join(err, os.RemoveAll(t.dir))
-		syscall.Sync() // or the next case would pay for this one's writes
-	}()
-	return work(t)
+	defer syscall.Sync() // Otherwise the next case would pay for the writes of this one.
+	t := &trial{lab: l, ctx: ctx, name: name, volume: volume, dir: dir}
+	t.cleanUp(func() error { return os.RemoveAll(dir) })
+	return t.do(work)
 }
 
-// another returns a trial of the same case for use on another goroutine.
-func (t *trial) another(work func(*trial) error) error {
-	return t.lab.try(t.ctx, t.name, t.volume, work)
+// do runs work and then the clean-ups, on a goroutine that check can end.
+func (t *trial) do(work func(*trial)) error {
+	done := make(chan error)
+	go func() {
+		defer func() {
+			for _, cleanUp := range slices.Backward(t.cleanUps) {
+				t.err = errors.Join(t.err, cleanUp())
+			}
+			done <- t.err
+		}()
+		work(t)
+	}()
+	return <-done
 }
+
+// check ends the trial if err is not nil. Like testing.T.FailNow, it must be called on the trial's own goroutine.
+func (t *trial) check(err error) {
+	if err != nil {
+		t.err = errors.Join(t.err, err)
+		runtime.Goexit()
+	}
+}
+
+func (t *trial) cleanUp(f func() error) { t.cleanUps = append(t.cleanUps, f) }
 
 func (t *trial) path(elem ...string) string { return filepath.Join(t.dir, filepath.Join(elem...)) }
 
 // file returns the path of one of the files prepared for the trial's volume.
 func (t *trial) file(suffix string) string { return t.lab.path("volumes", t.volume+suffix) }
 
-// command has a process group of its own, so that a signal from the terminal
-// leaves the order of the clean-up to this program.
-func (t *trial) command(ctx context.Context, args []string) (*exec.Cmd, *bytes.Buffer) {
-	cmd, messages := exec.CommandContext(ctx, args[0], args[1:]...), &bytes.Buffer{}
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = t.dir, messages, grace
+func (t *trial) open(path string, flag int) *os.File {
+	file, err := os.OpenFile(path, flag, 0o666)
+	t.check(err)
+	return file
+}
+
+// exec runs a command until it or ctx ends, and returns its peak memory. The command has a process group of its own, so
+// that a signal from the terminal does not reach it and this program decides the order of the clean-up.
+func (t *trial) exec(ctx context.Context, args []string) (peak int64, err error) {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Dir, cmd.WaitDelay = t.dir, stopTimeout
 	cmd.Env = append(os.Environ(), "LC_ALL=C", "TMPDIR="+t.dir,
 		"WARMDUMP_CACHE_DIR="+t.path("cache"), "WARMDUMP_DUMPDATES="+t.path("dumpdates"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	return cmd, messages
-}
-
-func failure(args []string, err error, messages *bytes.Buffer) error {
-	text := bytes.TrimSpace(messages.Bytes())
-	return fmt.Errorf("%s: %w\n%s", strings.Join(args, " "), err, text[max(0, len(text)-2000):])
-}
-
-// runWithin runs a command to its end or to errTimeLimit, and returns its peak memory.
-func (t *trial) runWithin(limit time.Duration, args ...string) (peak int64, err error) {
-	ctx, cancel := context.WithTimeoutCause(t.ctx, limit, errTimeLimit)
-	defer cancel()
-	cmd, messages := t.command(ctx, args)
-	if err := cmd.Run(); ctx.Err() != nil {
-		return 0, failure(args, context.Cause(ctx), messages)
-	} else if err != nil {
-		return 0, failure(args, err, messages)
+	if peak, err = bench.RunChild(ctx, cmd); err != nil {
+		err = fmt.Errorf("%s: %w", strings.Join(args, " "), err)
 	}
-	return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10, nil
+	return peak, err
 }
 
-func (t *trial) run(args ...string) error {
-	_, err := t.runWithin(patience, args...)
-	return err
+// runWithin is exec with a time limit, after which it returns errTimeLimit. A limit of 0 means commandTimeout.
+func (t *trial) runWithin(limit time.Duration, args ...string) (peak int64, err error) {
+	ctx, cancel := context.WithTimeoutCause(t.ctx, cmp.Or(limit, commandTimeout), errTimeLimit)
+	defer cancel()
+	return t.exec(ctx, args)
+}
+
+func (t *trial) run(args ...string) {
+	_, err := t.runWithin(0, args...)
+	t.check(err)
 }
 
 // shell makes a command of a script, whose arguments are $1 and so on.
@@ -104,78 +122,57 @@ func shell(script string, args ...string) []string {
 
 // timing says how to take a figure.
 type timing struct {
-	// on is reset before each run, and counts what it reads. It may be nil.
-	on *device
-	// before makes the state that each run starts from. It may be nil.
-	before func() error
-	// The clock covers either command or work.
+	// on, if set, is the device that is reset before each run and counts the bytes read.
+	on device
+	// before, if set, makes the state that each run starts from.
+	before func()
+	// Either command or work is timed.
 	command []string
 	work    func() error
-	// limit is the time after which a peer is given up on.
+	// limit, if set, is the time after which a peer is stopped.
 	limit time.Duration
 }
 
-// runsFor spends the time on medians where chance matters: in the short runs.
-func runsFor(first time.Duration) int {
+// runsFor returns the number of runs, given the time of the first. Short runs vary the most, so they are repeated.
+func runsFor(firstSeconds float64) int {
 	switch {
-	case first < 700*time.Millisecond:
+	case firstSeconds < 0.7:
 		return 5
-	case first < 2*time.Second:
+	case firstSeconds < 2:
 		return 3
 	}
 	return 1
 }
 
-// time takes a figure, and saves it under the case's name and what.
-func (t *trial) time(what string, m timing) error {
-	var f report.Figure
-	var times []time.Duration
-	for len(times) == 0 || len(times) < runsFor(times[0]) {
+// time takes a figure, and saves it as CASE/what.
+func (t *trial) time(what string, m timing) (f report.Figure) {
+	var seconds []float64
+	for len(seconds) == 0 || len(seconds) < runsFor(seconds[0]) {
 		if m.before != nil {
-			if err := m.before(); err != nil {
-				return err
-			}
+			m.before()
 		}
-		if err := m.on.reset(); err != nil {
-			return err
-		}
+		t.reset(m.on)
 		var err error
 		began := time.Now()
-		switch {
-		case m.work != nil:
+		if m.work != nil {
 			err = m.work()
-		case m.limit > 0:
+		} else {
 			f.PeakBytes, err = t.runWithin(m.limit, m.command...)
-		default:
-			f.PeakBytes, err = t.runWithin(patience, m.command...)
 		}
-		times = append(times, time.Since(began))
+		seconds = append(seconds, time.Since(began).Seconds())
 		if f.TimedOut = m.limit > 0 && errors.Is(err, errTimeLimit); f.TimedOut {
-			times = []time.Duration{m.limit} // too long to be repeated
-		} else if err != nil {
-			return err
+			seconds, err = []float64{m.limit.Seconds()}, nil // Every limit is too long for the run to be repeated.
 		}
-		if f.SourceBytes, err = m.on.bytesRead(); err != nil {
-			return err
-		}
+		t.check(err)
+		f.SourceBytes = t.bytesRead(m.on)
 	}
-	slices.Sort(times)
-	f.Seconds, f.Runs = times[len(times)/2].Seconds(), len(times)
-	return t.record(what, f)
+	f.Seconds, f.Runs = bench.Median(seconds), len(seconds)
+	t.record(what, f)
+	return f
 }
 
-func (t *trial) record(what string, f report.Figure) error {
+func (t *trial) record(what string, f report.Figure) {
 	name := t.name + "/" + what
 	log.Printf("  %-46s %s s", name, f)
-	return t.lab.update(func(r *report.Results) { r.Figures[name] = f })
-}
-
-// steps runs each in turn, up to the first error.
-func steps(each ...func() error) error {
-	for _, step := range each {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
+	t.check(t.lab.update(func(r *report.Results) { r.Figures[name] = f }))
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log"
 	"os"
 	"path/filepath"
@@ -14,7 +13,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
-// A volume's name is its kind, with this suffix at ten times the size.
+// large is the suffix in the name of a volume that has ten times the usual size.
 const large = "10"
 
 func isLarge(volume string) bool { return strings.HasSuffix(volume, large) }
@@ -23,7 +22,7 @@ func isAged(volume string) bool { return volume == "home" || strings.HasPrefix(v
 
 func homeSeries() string { return filepath.Join(testenv.Checkout(), "..", "shared", "nights", "home") }
 
-// homeVolume prefers the volume that a real kernel aged, which has one size only.
+// homeVolume returns the volume that a real kernel aged, if it is there and unscaled, and otherwise the generated one.
 func homeVolume(scale float64) string {
 	if exists(homeSeries()) && scale == 1 {
 		return "home"
@@ -36,18 +35,18 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// prepare makes those of the cases' images that an earlier run has not.
+// prepare makes the images that the cases need, unless an earlier run has made them.
 func (l *lab) prepare(ctx context.Context, cases []benchCase) error {
 	for _, c := range cases {
 		if lacking(c.needs) != "" {
 			continue
 		}
-		err := l.try(ctx, c.name, c.volume, func(t *trial) error {
-			err := steps(func() error { return t.once(".img", t.makeUFS) }, t.rewind)
-			if err == nil && slices.Contains(c.needs, "ext4") {
-				err = t.once(".ext4", t.makeExt4)
+		err := l.try(ctx, c.name, c.volume, func(t *trial) {
+			t.once(".img", t.makeUFS)
+			t.check(t.rewind())
+			if slices.Contains(c.needs, "ext4") {
+				t.once(".ext4", t.makeExt4)
 			}
-			return err
 		})
 		if err != nil {
 			return err
@@ -56,38 +55,33 @@ func (l *lab) prepare(ctx context.Context, cases []benchCase) error {
 	return nil
 }
 
-// once has a prepared file made, unless it is there. It appears only when whole.
-func (t *trial) once(suffix string, create func(path string) error) error {
-	if exists(t.file(suffix)) || t.ctx.Err() != nil {
-		return context.Cause(t.ctx)
+// once creates one of the volume's files unless it exists. The file gets its name only when it is complete.
+func (t *trial) once(suffix string, create func(path string)) {
+	if t.check(context.Cause(t.ctx)); !exists(t.file(suffix)) {
+		log.Printf("preparing %s", t.file(suffix))
+		create(t.path("new"))
+		t.check(os.Rename(t.path("new"), t.file(suffix)))
 	}
-	log.Printf("preparing %s", t.file(suffix))
-	if err := create(t.path("new")); err != nil {
-		return err
-	}
-	return os.Rename(t.path("new"), t.file(suffix))
 }
 
-func (t *trial) makeUFS(path string) error {
+func (t *trial) makeUFS(path string) {
 	scale := t.lab.results.Scale
 	if isLarge(t.volume) {
 		scale *= 10
 	}
 	switch strings.TrimSuffix(t.volume, large) {
 	case "big":
-		return workload.Big(path, scale)
+		t.check(workload.Big(path, scale))
 	case "small":
-		return workload.Small(path, scale)
+		t.check(workload.Small(path, scale))
 	case "home":
 		series, err := ufstest.OpenSeries(homeSeries(), t.path("living"))
-		if err != nil {
-			return err
-		}
-		return t.recordWeek(path, series.Image, series.Next)
+		t.check(err)
+		t.recordWeek(path, series.Image, series.Next)
+	default:
+		aged, err := workload.Aged(t.path("living"), scale)
+		t.check(err)
+		defer func() { t.check(aged.Close()) }()
+		t.recordWeek(path, t.path("living"), aged.Night)
 	}
-	aged, err := workload.Aged(t.path("living"), scale)
-	if err != nil {
-		return err
-	}
-	return errors.Join(t.recordWeek(path, t.path("living"), aged.Night), aged.Close())
 }

@@ -1,13 +1,13 @@
-// Package bench measures what the cache does for one volume, by dumping it in
-// each of five modes.
+// Package bench measures what the cache does for one volume, by dumping it in each of five modes. It also has the
+// helpers that the project's own benchmark uses to take its measurements in the same way.
 //
-// Every run is a process of its own (see [Work]), with a scratch cache. The state
-// that a mode names is proved, before the run from the page cache and after it
-// from the counters; a mode that could not be had says why.
+// Every run is a separate process (see [Work]) with a scratch cache. The state that a mode names is checked twice: in
+// the page cache before the run, and in the counters after it. If the state was not reached, the report says why.
 package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -27,13 +26,13 @@ import (
 // Mode is the state of the caches before a run.
 type Mode string
 
-// The modes. In each, the source is out of the page cache.
+// In every mode, the source is out of the page cache.
 const (
-	Uncached      Mode = "uncached"       // no disk tier
-	Cold          Mode = "cold"           // both tiers empty
-	WarmDisk      Mode = "warm-disk"      // as after a reboot
-	WarmPageCache Mode = "warm-pagecache" // the cache's files in the host's page cache
-	WarmRAM       Mode = "warm-RAM"       // a second dump in one process
+	Uncached      Mode = "uncached"       // There is no disk tier.
+	Cold          Mode = "cold"           // Both tiers are empty.
+	WarmDisk      Mode = "warm-disk"      // The disk tier is full and out of the page cache, as after a reboot.
+	WarmPageCache Mode = "warm-pagecache" // The disk tier is full and in the host's page cache.
+	WarmRAM       Mode = "warm-RAM"       // The run is the second dump in one process.
 )
 
 // Each mode leaves the cache that the next one needs.
@@ -42,19 +41,18 @@ var modes = []Mode{Uncached, Cold, WarmDisk, WarmPageCache, WarmRAM}
 // Options says what to measure.
 type Options struct {
 	Source, Partition string
-	// Cache names the real cache, beside which the scratch cache is made.
-	// Without a Dir, only Uncached is measured.
+	// Cache names the real cache, beside which the scratch cache is made. Without a Dir, only Uncached is measured.
 	Cache tier.Options
 	Level int
 	Base  time.Time
 	Runs  int
 	// Worker is the command line of a process that calls Work.
 	Worker []string
-	// Progress, if set, is told of each run as it starts. Runs count from 1.
+	// Progress, if set, is called as each run starts. Runs count from 1.
 	Progress func(mode Mode, run int)
 }
 
-// Report is the outcome.
+// Report holds the results of Run.
 type Report struct {
 	Source       string `json:"source"`
 	Level        int    `json:"level"`
@@ -67,11 +65,11 @@ type Report struct {
 	// Live says that the volume may be in use, and so may change between runs.
 	Live  bool      `json:"live"`
 	Modes []Figures `json:"modes"`
-	// Notes has what qualifies all modes.
+	// Notes are warnings that apply to all modes.
 	Notes []string `json:"notes"`
 }
 
-// Figures sums up a mode's runs. The counters are those of the median run.
+// Figures summarises a mode's runs. The counters are those of the median run.
 type Figures struct {
 	Mode Mode `json:"mode"`
 	// Unproved says why the runs were not in the mode's state; it is empty if they were.
@@ -86,25 +84,26 @@ type Figures struct {
 	tier.Stats
 }
 
-// bench is a measurement under way.
+// bench is a measurement in progress.
 type bench struct {
 	Options
-	job    job
-	volume survey
-	report Report
-	// cacheMessages are what the cache and the freshness rules last had to say.
+	request request
+	volume  volumeInfo
+	report  Report
+	// cacheMessages come from the latest run that had any.
 	cacheMessages []string
 }
 
-// Run measures. The modes take turns, so that a drift of the machine hits all alike.
+// Run measures every mode. The modes take turns, so that a drift in the machine's speed affects them all alike.
 func Run(ctx context.Context, o Options) (*Report, error) {
-	b := &bench{Options: o, job: job{Source: o.Source, Partition: o.Partition, RAM: o.Cache.RAM, Level: o.Level, Base: o.Base}}
-	if err := b.ask(ctx, b.job, &b.volume); err != nil {
+	b := &bench{Options: o, request: request{Source: o.Source, Partition: o.Partition, RAM: o.Cache.RAM, Level: o.Level, Base: o.Base}}
+	described, err := b.ask(ctx, b.request)
+	if err != nil {
 		return nil, err
 	}
-	b.job.Date = b.volume.Date
+	b.volume, b.request.Date = described.Volume, described.Volume.Date
 	b.report = Report{Source: b.volume.Name, Level: o.Level, RAMBytes: o.Cache.RAM, DataBytes: b.volume.DataBytes, Live: b.volume.Live, Notes: []string{}}
-	for _, line := range b.volume.Messages {
+	for _, line := range described.VolumeMessages {
 		b.note(line)
 	}
 	wanted := modes[:1]
@@ -140,29 +139,25 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 }
 
 func (b *bench) runOnce(ctx context.Context, mode Mode) (result outcome, err error) {
-	j := b.job
-	j.Mode = mode
-	if mode != Uncached {
-		j.Dir = b.cacheDir()
+	r := b.request
+	if r.Mode = mode; mode != Uncached {
+		r.CacheDir = b.cacheDir()
 	}
-	var misplaced string
+	var misplaced error
 	switch mode {
 	case Cold:
-		err = os.RemoveAll(j.Dir)
-	case WarmDisk:
-		misplaced = place("the cache's files", j.Dir, false)
-	case WarmPageCache:
-		misplaced = place("the cache's files", j.Dir, true)
+		if err := os.RemoveAll(r.CacheDir); err != nil {
+			return result, err
+		}
+	case WarmDisk, WarmPageCache:
+		misplaced = pagecache.Ensure("the cache's files", r.CacheDir, mode == WarmPageCache, tolerance)
 	}
-	if err != nil {
-		return result, err
-	}
-	if b.volume.Image != "" { // a device is always read around the page cache
-		if why := place("the source", b.volume.Image, false); why != "" {
-			b.note(why + ", so reading it may cost less here than after a reboot")
+	if b.volume.Image != "" { // Reads of a device always bypass the page cache.
+		if err := pagecache.Ensure("the source", b.volume.Image, false, tolerance); err != nil {
+			b.note(err.Error() + ", so reading it may cost less here than after a reboot")
 		}
 	}
-	if err := b.ask(ctx, j, &result); err != nil {
+	if result, err = b.ask(ctx, r); err != nil {
 		return result, err
 	}
 	if len(result.CacheMessages) > 0 {
@@ -171,8 +166,8 @@ func (b *bench) runOnce(ctx context.Context, mode Mode) (result outcome, err err
 	if result.Damaged > 0 {
 		b.note("the archive is not whole: read errors or damage hit " + english.Plural(result.Damaged, "file", ""))
 	}
-	if result.unproved = b.judge(mode, result); result.unproved == "" {
-		result.unproved = misplaced
+	if result.unproved = b.checkCounters(mode, result); result.unproved == "" && misplaced != nil {
+		result.unproved = misplaced.Error()
 	}
 	return result, nil
 }
@@ -183,62 +178,34 @@ func (b *bench) note(line string) {
 	}
 }
 
-// ask has a new process do a job.
-func (b *bench) ask(ctx context.Context, j job, answer any) error {
-	question, err := json.Marshal(j)
+// ask sends a request to a new worker process.
+func (b *bench) ask(ctx context.Context, r request) (result outcome, err error) {
+	question, err := json.Marshal(r)
 	if err != nil {
-		return err
+		return result, err
 	}
+	var answer bytes.Buffer
 	cmd := exec.CommandContext(ctx, b.Worker[0], b.Worker[1:]...)
-	var complaint strings.Builder
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(question), &complaint
-	text, err := cmd.Output()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	} else if err != nil {
-		return fmt.Errorf("a run failed: %w %s", err, strings.TrimSpace(complaint.String()))
+	cmd.Stdin, cmd.Stdout = bytes.NewReader(question), &answer
+	peak, err := RunChild(ctx, cmd)
+	if err != nil {
+		return result, cmp.Or(context.Cause(ctx), fmt.Errorf("a run failed: %w", err))
 	}
-	r := reply{Answer: answer}
-	if err := json.Unmarshal(text, &r); err != nil || r.Error == "" {
-		return err
+	if err = json.Unmarshal(answer.Bytes(), &result); result.Error != "" {
+		err = errors.New(result.Error)
 	}
-	return errors.New(r.Error)
-}
-
-// place moves files into or out of the page cache, and says what went wrong.
-func place(what, path string, in bool) string {
-	move := pagecache.Drop
-	if in {
-		move = pagecache.Load
-	}
-	err := move(path)
-	var share float64
-	if err == nil {
-		share, err = pagecache.Resident(path)
-	}
-	switch {
-	case err != nil:
-		return fmt.Sprintf("the state of %s is unknown: %v", what, err)
-	case in && share < 1-tolerance:
-		return fmt.Sprintf("the page cache takes only %s of %s", percent(share), what)
-	case !in && share > tolerance:
-		return fmt.Sprintf("%s cannot be dropped from the page cache, as on tmpfs", what)
-	}
-	return ""
+	result.PeakBytes = peak
+	return result, err
 }
 
 func summarise(mode Mode, runs []outcome) Figures {
 	f := Figures{Mode: mode}
 	for _, r := range runs {
-		f.Seconds, f.PeakBytes = append(f.Seconds, r.Seconds), max(f.PeakBytes, r.PeakBytes)
-		if f.Unproved == "" {
-			f.Unproved = r.unproved
-		}
+		f.Seconds, f.PeakBytes, f.Unproved = append(f.Seconds, r.Seconds), max(f.PeakBytes, r.PeakBytes), cmp.Or(f.Unproved, r.unproved)
 	}
-	sorted := slices.Sorted(slices.Values(f.Seconds))
-	lower, upper := sorted[(len(sorted)-1)/2], sorted[len(sorted)/2]
-	f.Fastest, f.Median, f.Slowest = sorted[0], (lower+upper)/2, sorted[len(sorted)-1]
-	middle := runs[slices.Index(f.Seconds, lower)]
+	f.Fastest, f.Median, f.Slowest = slices.Min(f.Seconds), Median(f.Seconds), slices.Max(f.Seconds)
+	slices.SortFunc(runs, func(a, b outcome) int { return cmp.Compare(a.Seconds, b.Seconds) })
+	middle := runs[(len(runs)-1)/2]
 	f.Stats, f.Checksum, f.BytesPerSecond = middle.Stats, middle.Checksum, float64(middle.ArchiveBytes)/f.Median
 	return f
 }

@@ -125,7 +125,7 @@ func TestEachModeReadsFromItsOwnPlace(t *testing.T) {
 		if len(m.Seconds) != 2 || m.Fastest > m.Median || m.Median > m.Slowest || m.PeakBytes == 0 {
 			t.Errorf("%s: %+v", mode, m)
 		}
-		// Whether pages can be moved is up to the host.
+		// Some hosts cannot move pages into or out of the page cache.
 		if m.Unproved != "" && !strings.Contains(m.Unproved, "page cache") {
 			t.Errorf("%s: %s", mode, m.Unproved)
 		}
@@ -145,10 +145,10 @@ func TestFilesThatStayInThePageCacheAreNotWarmDisk(t *testing.T) {
 	check(t, os.WriteFile(file, make([]byte, 64<<10), 0o600))
 	check(t, pagecache.Drop(file))
 	if share, _ := pagecache.Resident(file); share == 0 {
-		t.Skip("/dev/shm is no tmpfs")
+		t.Skip("/dev/shm is not a tmpfs")
 	}
-	if why := place("the files", dir, false); !strings.Contains(why, "cannot be dropped") {
-		t.Errorf("got %q", why)
+	if err := pagecache.Ensure("the files", dir, false, tolerance); err == nil || !strings.Contains(err.Error(), "cannot be dropped") {
+		t.Errorf("got %v", err)
 	}
 }
 

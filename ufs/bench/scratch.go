@@ -10,8 +10,8 @@ import (
 	"github.com/warmdump/warmdump/diskcache"
 )
 
-// makeScratch makes a private directory beside the real cache, so on the same
-// disk, and gives the scratch cache the real one's budget.
+// makeScratch makes a private directory beside the real cache, so that it is on the same disk. The scratch cache gets the
+// real cache's budget.
 func (b *bench) makeScratch() error {
 	real, err := filepath.Abs(b.Cache.Dir)
 	if err != nil {
@@ -30,23 +30,23 @@ func (b *bench) makeScratch() error {
 	if err != nil {
 		return err
 	}
-	if onOtherFileSystems(real, b.report.ScratchDir) {
+	if onDifferentFileSystems(real, b.report.ScratchDir) {
 		b.note("the cache directory is a mount point, so the scratch cache is on another file system; to measure the right one, give --cache-dir a name below it")
 	}
-	if b.job.Budget = b.Cache.Budget; b.job.Budget == 0 {
-		b.job.Budget = list(real).Budget
+	if b.request.Budget = b.Cache.Budget; b.request.Budget == 0 {
+		b.request.Budget = list(real).Budget
 	}
 	return nil
 }
 
 func (b *bench) cacheDir() string { return filepath.Join(b.report.ScratchDir, "cache") }
 
-func onOtherFileSystems(a, b string) bool {
+func onDifferentFileSystems(a, b string) bool {
 	var one, other syscall.Stat_t
 	return syscall.Stat(a, &one) == nil && syscall.Stat(b, &other) == nil && one.Dev != other.Dev
 }
 
-// list describes a cache without changing it, and is empty for one that cannot be used.
+// list describes a cache without changing it. The listing is empty if the cache cannot be used.
 func list(path string) diskcache.Listing {
 	dir, err := diskcache.OpenExisting(path, diskcache.Options{})
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// The chart's measures, in pixels.
+// The chart's dimensions are in pixels.
 const (
 	chartWidth = 760
 	barLeft    = 210

@@ -13,7 +13,7 @@ import (
 	"text/template"
 )
 
-// absent stands in a table for a figure that was not taken.
+// absent is shown in a table for a figure that was not taken.
 const absent = "–"
 
 //go:embed performance.md.tmpl
@@ -66,7 +66,7 @@ func (r *Results) page() (string, error) {
 	return page.String(), err
 }
 
-// String gives the seconds.
+// String formats the time in seconds.
 func (f Figure) String() string {
 	if f.TimedOut {
 		return fmt.Sprintf("more than %.0f", f.Seconds)
@@ -74,7 +74,7 @@ func (f Figure) String() string {
 	return round(f.Seconds)
 }
 
-// round keeps as many digits as a timing deserves.
+// round formats a number with about three significant digits.
 func round(x float64) string {
 	switch {
 	case x >= 100:

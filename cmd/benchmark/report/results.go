@@ -18,19 +18,19 @@ type Figure struct {
 	Seconds  float64 `json:"seconds"`
 	Runs     int     `json:"runs"`
 	TimedOut bool    `json:"timed_out,omitempty"`
-	// SourceBytes is what a modelled disk was asked for.
+	// SourceBytes counts the bytes read from a modelled disk.
 	SourceBytes int64 `json:"source_bytes,omitempty"`
 	// PeakBytes is the largest resident size of the timed program.
 	PeakBytes int64 `json:"peak_bytes,omitempty"`
 }
 
-// Results is all that the page is written from.
+// Results holds everything that the page is written from.
 type Results struct {
 	Machine string `json:"machine"`
 	Tools   string `json:"tools"`
-	// Scale multiplies the size of the generated volumes; it is 1 for the record.
+	// Scale multiplies the size of the generated volumes. It is 1 for the published figures.
 	Scale float64 `json:"scale"`
-	// Home is the volume that stands in the targets: "home", or else "aged".
+	// Home is the volume that the targets are measured on: "home", or else "aged".
 	Home string `json:"home"`
 	// Figures are named by their case and what was timed, as in "dump/home/hdd/cold".
 	Figures map[string]Figure `json:"figures"`
@@ -38,22 +38,28 @@ type Results struct {
 	Gaps map[string]string `json:"gaps"`
 }
 
-// Load reads saved results. There are none in a file that does not exist.
+// Load reads saved results. If the file does not exist, the results are empty.
 func Load(path string) (*Results, error) {
 	r := &Results{Figures: map[string]Figure{}, Gaps: map[string]string{}}
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return r, nil
-	} else if err != nil {
+	if err := ReadJSON(path, r); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
-	}
-	if err := json.Unmarshal(data, r); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return r, nil
 }
 
-// Save replaces the file at once, so that an interrupted run keeps what it has.
+// ReadJSON decodes a file of results or counters into value.
+func ReadJSON(path string, value any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, value); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Save replaces the file atomically, so that an interrupted run keeps its earlier figures.
 func (r *Results) Save(path string) error {
 	data, err := json.MarshalIndent(r, "", " ")
 	if err != nil {

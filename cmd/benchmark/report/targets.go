@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// bigBytes is the data on the volume "big", at scale 1.
+	// bigBytes is the size of the data on the volume "big", at scale 1.
 	bigBytes = 600e6
-	// The models' own rates, in bytes a second.
+	// These are the transfer rates of the modelled disks, in bytes a second.
 	hddRate, cloudRate = 180e6, 125 << 20
 )
 
@@ -19,7 +19,7 @@ type target struct {
 	Result, Generated string
 }
 
-// A ratio divides one figure by another. A "*" in their names is an aged volume.
+// A ratio divides one figure by another. A "*" in their names stands for the name of an aged volume.
 type ratio struct{ of, to string }
 
 // worst returns the largest of some ratios. If bound is set, a divisor hit its
@@ -45,6 +45,7 @@ func verdict(figure string, met bool) string {
 	return figure + " **missed**"
 }
 
+// judge formats the worst of the ratios, and says whether it is within the target.
 func (r *Results) judge(volume string, most float64, ratios []ratio) string {
 	value, bound, ok := r.worst(volume, ratios)
 	switch {

@@ -14,22 +14,22 @@ func drop(f *os.File) error {
 	return os.NewSyscallError("fadvise", unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED))
 }
 
-// residentPages counts those of a file's first pages that are in memory.
+// residentPages counts how many of a file's first pages are in memory.
 func residentPages(f *os.File, pages int64) (int64, error) {
 	const (
-		step = 1 << 16 // pages mapped at a time
+		pagesPerMap = 1 << 16
 		// hugeGap is more pages than the largest unit that a file is cached in.
 		hugeGap = 1 << 14
 	)
-	// To whoever may not write a file, Linux claims every page, even past its end.
+	// If the caller may not write the file, Linux reports every page as resident, even past the file's end.
 	if beyond, err := mincore(f, pages+hugeGap, 1); err != nil || beyond > 0 {
-		return 0, ErrHidden
+		return 0, errHidden
 	}
 	var held int64
-	for first := int64(0); first < pages; first += step {
-		n, err := mincore(f, first, min(step, pages-first))
+	for first := int64(0); first < pages; first += pagesPerMap {
+		n, err := mincore(f, first, min(pagesPerMap, pages-first))
 		if err != nil {
-			return 0, errors.Join(ErrHidden, err)
+			return 0, errors.Join(errHidden, err)
 		}
 		held += n
 	}

@@ -6,4 +6,4 @@ import "os"
 
 func drop(*os.File) error { return nil }
 
-func residentPages(*os.File, int64) (int64, error) { return 0, ErrHidden }
+func residentPages(*os.File, int64) (int64, error) { return 0, errHidden }
