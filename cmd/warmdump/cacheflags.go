@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"sync"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
 	"github.com/spf13/pflag"
 
@@ -14,8 +17,8 @@ import (
 )
 
 const (
-	defaultRAM = 256 << 20
-	maxRAMMiB  = 1 << 24
+	maxDefaultRAM = 256 << 20
+	maxRAMMiB     = 1 << 24
 )
 
 // cacheFlags are the flags of every command that reads through the cache.
@@ -35,7 +38,7 @@ func cacheDir(flag string) string {
 }
 
 func (f *cacheFlags) register(flags *pflag.FlagSet) {
-	flags.Int64VarP(&f.ramMiB, "ram", "C", 0, "`MIB` of RAM for blocks and buffers (default 256, or an eighth of a small machine's)")
+	flags.Int64VarP(&f.ramMiB, "ram", "C", 0, "`MIB` of RAM for blocks and buffers (default 256, or an eighth of a small machine's or container's)")
 	registerCacheDir(flags, &f.dir)
 	flags.StringVar(&f.size, "cache-size", "", "the cache directory's budget, a `SIZE` such as 20G, which it remembers (default 10GiB)")
 	flags.BoolVar(&f.noCache, "no-cache", false, "go without the disk tier")
@@ -43,14 +46,23 @@ func (f *cacheFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.stats, "stats", "", "write counters to `FILE` as JSON at exit")
 }
 
+var hostDefaultRAM = sync.OnceValue(func() int64 { return defaultRAM(memory.TotalMemory(), memlimit.FromCgroup) })
+
+// defaultRAM returns the default of -C in bytes: an eighth of the machine's memory or of the cgroup's limit, whichever
+// is smaller, up to maxDefaultRAM. A machine size of 0 is unknown. The provider fails if there is no limit.
+func defaultRAM(machine uint64, cgroup memlimit.Provider) int64 {
+	available := cmp.Or(machine, math.MaxUint64)
+	if limit, err := cgroup(); err == nil {
+		available = min(available, limit)
+	}
+	return int64(min(available/8, maxDefaultRAM))
+}
+
 func (f *cacheFlags) options(warn func(string)) (tier.Options, error) {
 	if f.ramMiB < 0 || f.ramMiB > maxRAMMiB {
 		return tier.Options{}, fmt.Errorf("-C %d is not between 0 and %d MiB", f.ramMiB, maxRAMMiB)
 	}
-	o := tier.Options{RAM: f.ramMiB << 20, Warn: warn}
-	if o.RAM == 0 {
-		o.RAM = min(defaultRAM, int64(cmp.Or(memory.TotalMemory()/8, defaultRAM)))
-	}
+	o := tier.Options{RAM: cmp.Or(f.ramMiB<<20, hostDefaultRAM()), Warn: warn}
 	if f.size != "" {
 		var err error
 		if o.Budget, err = diskcache.ParseSize(f.size); err != nil {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/pflag"
 )
 
@@ -75,6 +76,27 @@ func TestSystemDumpdates(t *testing.T) {
 		noError(t, os.MkdirAll(filepath.Join(root, step[0]), 0o700))
 		if got := systemDumpdates(root); got != filepath.Join(root, step[1]) {
 			t.Errorf("with %s: got %s", step[0], got)
+		}
+	}
+}
+
+func TestDefaultRAM(t *testing.T) {
+	unlimited := func() (uint64, error) { return 0, memlimit.ErrNoLimit }
+	for name, c := range map[string]struct {
+		machine uint64
+		cgroup  memlimit.Provider
+		want    int64
+	}{
+		"large machine":           {24 << 30, unlimited, 256 << 20},
+		"small machine":           {1 << 30, unlimited, 128 << 20},
+		"small container":         {24 << 30, memlimit.Limit(512 << 20), 64 << 20},
+		"large container":         {24 << 30, memlimit.Limit(8 << 30), 256 << 20},
+		"limit above the machine": {1 << 30, memlimit.Limit(8 << 30), 128 << 20},
+		"unknown machine":         {0, unlimited, 256 << 20},
+		"only the limit is known": {0, memlimit.Limit(128 << 20), 16 << 20},
+	} {
+		if got := defaultRAM(c.machine, c.cgroup); got != c.want {
+			t.Errorf("%s: got %d MiB, want %d", name, got>>20, c.want>>20)
 		}
 	}
 }
