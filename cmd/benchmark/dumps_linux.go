@@ -115,11 +115,11 @@ func timeModes(t *trial, _ string) {
 // timeWeek dumps night 0 at level 0 and the next six nights at level 1. It then times the last night on each device,
 // starting from copies of the cache that the week has left.
 func timeWeek(t *trial, _ string) {
-	t.cleanUp(t.rewind)
+	defer t.rewind()
 	image := t.file(".img")
 	for night := range ufstest.LastNight {
 		t.run(t.dump(image, fmt.Sprintf("-%du", min(night, 1)), "-U", "week")...)
-		t.check(t.toNight(night + 1))
+		t.toNight(night + 1)
 	}
 	lastNight := func(kind string) error {
 		return t.lab.try(t.ctx, t.name, t.volume, func(u *trial) {

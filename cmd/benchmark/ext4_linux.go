@@ -61,10 +61,11 @@ func (t *trial) scatter(dir string) {
 			return err
 		}
 		info, err := e.Info()
-		if err == nil && !seen[info.Sys().(*syscall.Stat_t).Ino] {
-			seen[info.Sys().(*syscall.Stat_t).Ino], names = true, append(names, name)
+		t.check(err)
+		if ino := info.Sys().(*syscall.Stat_t).Ino; !seen[ino] { // A file with several links is written only once.
+			seen[ino], names = true, append(names, name)
 		}
-		return err
+		return nil
 	}))
 	rand.New(rand.NewPCG(1, 0)).Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 

@@ -28,10 +28,10 @@ func (t *trial) recordWeek(path, living string, advance func() error) {
 		t.check(advance())
 		t.check(context.Cause(t.ctx))
 		forth := t.diff(path, living, back)
-		t.check(forth.apply(path))
+		t.apply(forth, path)
 		t.savePatch(night, forth)
 	}
-	t.check(back.apply(path))
+	t.apply(back, path)
 	t.savePatch(0, back)
 }
 
@@ -62,17 +62,13 @@ func (t *trial) diff(oldPath, newPath string, back patch) patch {
 	}
 }
 
-func (p patch) apply(path string) error {
-	image, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
+func (t *trial) apply(p patch, path string) {
+	image := t.open(path, os.O_WRONLY)
+	defer func() { t.check(image.Close()) }()
 	for offset, block := range p {
-		if _, err = image.WriteAt(block, offset); err != nil {
-			break
-		}
+		_, err := image.WriteAt(block, offset)
+		t.check(err)
 	}
-	return errors.Join(err, image.Close())
 }
 
 func (t *trial) savePatch(night int, p patch) {
@@ -81,26 +77,18 @@ func (t *trial) savePatch(night int, p patch) {
 }
 
 // toNight applies a patch to the volume, which is marked as changed until it is rewound.
-func (t *trial) toNight(night int) error {
-	file, err := os.Open(t.patchFile(night))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
+func (t *trial) toNight(night int) {
 	var p patch
-	if err := errors.Join(gob.NewDecoder(file).Decode(&p), os.WriteFile(t.file(".changed"), nil, 0o644)); err != nil {
-		return err
-	}
-	return p.apply(t.file(".img"))
+	file := t.open(t.patchFile(night), os.O_RDONLY)
+	t.check(errors.Join(gob.NewDecoder(file).Decode(&p), file.Close()))
+	t.check(os.WriteFile(t.file(".changed"), nil, 0o644))
+	t.apply(p, t.file(".img"))
 }
 
 // rewind takes the volume back to night 0.
-func (t *trial) rewind() error {
-	if !exists(t.file(".changed")) {
-		return nil
+func (t *trial) rewind() {
+	if exists(t.file(".changed")) {
+		t.toNight(0)
+		t.check(os.Remove(t.file(".changed")))
 	}
-	if err := t.toNight(0); err != nil {
-		return err
-	}
-	return os.Remove(t.file(".changed"))
 }

@@ -40,7 +40,7 @@ type trial struct {
 	cleanUps []func() error
 }
 
-// try runs work as a trial, and leaves nothing of it behind.
+// try runs work as a trial, on a goroutine that check can end, and leaves nothing of the trial behind.
 func (l *lab) try(ctx context.Context, name, volume string, work func(*trial)) error {
 	dir, err := os.MkdirTemp(l.path("scratch"), "")
 	if err != nil {
@@ -49,11 +49,6 @@ func (l *lab) try(ctx context.Context, name, volume string, work func(*trial)) e
 	defer syscall.Sync() // Otherwise the next case would pay for the writes of this one.
 	t := &trial{lab: l, ctx: ctx, name: name, volume: volume, dir: dir}
 	t.cleanUp(func() error { return os.RemoveAll(dir) })
-	return t.do(work)
-}
-
-// do runs work and then the clean-ups, on a goroutine that check can end.
-func (t *trial) do(work func(*trial)) error {
 	done := make(chan error)
 	go func() {
 		defer func() {

@@ -43,7 +43,7 @@ func (l *lab) prepare(ctx context.Context, cases []benchCase) error {
 		}
 		err := l.try(ctx, c.name, c.volume, func(t *trial) {
 			t.once(".img", t.makeUFS)
-			t.check(t.rewind())
+			t.rewind()
 			if slices.Contains(c.needs, "ext4") {
 				t.once(".ext4", t.makeExt4)
 			}

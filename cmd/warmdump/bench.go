@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/warmdump/warmdump/ufs/bench"
 )
@@ -45,7 +44,7 @@ removes, and changes neither the real cache nor dumpdates.`,
 				return usageError(cmd, errors.New("a --level above 0 and --since go together"))
 			case f.cache.refresh:
 				return usageError(cmd, errors.New("--refresh would leave no mode warm"))
-			case holdsData(f.cache.stats):
+			case isDeviceOrBinary(f.cache.stats):
 				return fmt.Errorf("--stats: %s is a device or a binary file", f.cache.stats)
 			}
 			f.Source = args[0]
@@ -92,7 +91,7 @@ func (f *benchFlags) measure(cmd *cobra.Command) (_ *bench.Report, err error) {
 		return nil, err
 	}
 	f.Worker = []string{self, "bench", "--worker"}
-	if term.IsTerminal(int(os.Stderr.Fd())) {
+	if isTerminal(os.Stderr) {
 		const clearLine = "\r\033[K"
 		f.Progress = func(mode bench.Mode, run int) {
 			fmt.Fprintf(os.Stderr, "%srun %d of %d: %s", clearLine, run, f.Runs, mode)

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/warmdump/warmdump/ufs/bench"
@@ -17,10 +16,9 @@ import (
 const benchBarWidth = 20
 
 func printBench(out io.Writer, r *bench.Report) error {
-	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: level %d, an archive of %s, -C %d, %s a mode\n\n", display.Text(r.Source),
-		r.Level, size(r.ArchiveBytes), r.RAMBytes>>20, english.Plural(len(r.Modes[0].Seconds), "run", ""))
+		r.Level, sizeText(r.ArchiveBytes), r.RAMBytes>>20, english.Plural(len(r.Modes[0].Seconds), "run", ""))
 
 	var slowest float64
 	for _, m := range r.Modes {
@@ -34,10 +32,10 @@ func printBench(out io.Writer, r *bench.Report) error {
 			bar = "(not reached)"
 		}
 		fmt.Fprintf(table, "%s\t%.3f s\t%.0f%%\t%s/s\t%d\t%s\t%s\t%s\t%s\t%s\n", m.Mode, m.Median,
-			100*(m.Slowest-m.Fastest)/m.Median, size(int64(m.BytesPerSecond)), m.SourceReads,
-			size(m.SourceBytes), size(m.DiskHitBytes), size(m.RAMHitBytes), size(m.PeakBytes), bar)
+			100*(m.Slowest-m.Fastest)/m.Median, sizeText(int64(m.BytesPerSecond)), m.SourceReads,
+			sizeText(m.SourceBytes), sizeText(m.DiskHitBytes), sizeText(m.RAMHitBytes), sizeText(m.PeakBytes), bar)
 	}
-	_ = table.Flush() // into memory
+	_ = table.Flush() // Writing to memory cannot fail.
 
 	text.WriteString("\n")
 	for _, m := range r.Modes {

@@ -20,7 +20,7 @@ func parseDumpFlags(line string) (*dumpFlags, error) {
 
 func TestDumpFlags(t *testing.T) {
 	t.Setenv("TAPE", "")
-	// Level, output, block size, volume size and source.
+	// Each result lists the level, the output, the block size, the volume size and the source.
 	for line, want := range map[string]string{
 		"/usr":                         "0 /dev/sa0 10 0 /usr",
 		"usr":                          "0 /dev/sa0 10 0 usr",

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -14,7 +13,7 @@ import (
 func expandKeys(fs *pflag.FlagSet, args []string) ([]string, error) {
 	var out []string
 	rest := args
-	// nextWord passes long flags through, and takes the word after them.
+	// nextWord copies any long flags to out, and returns the first word after them.
 	nextWord := func() (string, bool) {
 		for len(rest) > 0 {
 			word := rest[0]
@@ -53,11 +52,11 @@ func expandKeys(fs *pflag.FlagSet, args []string) ([]string, error) {
 
 func takesValue(flag *pflag.Flag) bool { return flag != nil && flag.NoOptDefVal == "" }
 
-// areKeys tells keys from a source that comes first, such as disk.img or usr.
+// areKeys reports whether the first word is a string of keys, and not a source such as disk.img or usr.
 func areKeys(word string, rest []string) bool {
 	notKey := func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	if word == "" || strings.ContainsFunc(word, notKey) {
 		return false
 	}
-	return len(rest) > 0 || unicode.IsDigit(rune(word[0])) || slices.Contains([]string{"W", "w"}, word)
+	return len(rest) > 0 || unicode.IsDigit(rune(word[0])) || word == "W" || word == "w"
 }

@@ -16,12 +16,12 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// overlapRig is a directory with an image: a volume, and as much free room after it.
+// overlapRig is a directory with an image that holds a volume, followed by free space of the same size.
 type overlapRig struct {
 	*testing.T
 	dir, image string
 	volume     []byte
-	size       string // of the volume, for losetup
+	size       string // size is the volume's size, as an argument for losetup.
 }
 
 func newOverlapRig(t *testing.T) *overlapRig {
@@ -55,7 +55,7 @@ func (r *overlapRig) loop(args ...string) string {
 	return device
 }
 
-// node makes a node of the test's own for a block device, as a container gets none for a partition.
+// node makes a private node for a block device, because a container gets no nodes for partitions.
 func (r *overlapRig) node(device string) string {
 	r.Helper()
 	numbers, err := os.ReadFile("/sys/class/block/" + filepath.Base(device) + "/dev")
@@ -76,7 +76,7 @@ func (r *overlapRig) node(device string) string {
 	return path
 }
 
-// halves makes a partition of the volume, and one of the room after it.
+// halves makes one partition for the volume, and one for the free space after it.
 func (r *overlapRig) halves(disk string) (first, second string) {
 	r.Helper()
 	addpart, sectors := testenv.Tool(r, "addpart"), strconv.Itoa(len(r.volume)/512)
@@ -108,7 +108,7 @@ func (r *overlapRig) refused(cmd *exec.Cmd) {
 	r.checkVolume(cmd)
 }
 
-// overlap checks that neither can be dumped to the other, however the output is given.
+// overlap checks that neither a nor b can be dumped to the other, however the output is given.
 func (r *overlapRig) overlap(a, b string) {
 	r.Helper()
 	for _, pair := range [][2]string{{a, b}, {b, a}} {
@@ -188,7 +188,7 @@ func TestOutputOverSourcesFileSystem(t *testing.T) {
 	for _, output := range []string{disk, outer, r.loop(outer)} {
 		r.refused(r.dump(output, r.image))
 	}
-	for range 2 { // new, and then replaced
+	for range 2 { // The first dump creates the file, and the second replaces it.
 		r.allowed(r.dump("mnt/beside", r.image))
 	}
 	r.allowed(r.dump(r.loop(filepath.Join(point, "beside")), r.image))

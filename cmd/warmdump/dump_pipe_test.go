@@ -12,33 +12,29 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// upload stalls after its first bytes, until descriptor 3 ends. At the end of its
-// input it replaces the older backup.
+// upload is a script that reads its first bytes and then stalls until descriptor 3 is closed. At the end of its input
+// it replaces the older backup.
 const upload = `dd count=1 of=upload 2>/dev/null; echo begun >&2; read -r line <&3; cat >>upload && mv upload offsite`
 
 // uploadingDump is a dump that is too large to finish while its upload is stalled.
 type uploadingDump struct {
-	cmd   *exec.Cmd
-	gate  *os.File
-	image string
-	end   int64 // of the data in the image
+	cmd            *exec.Cmd
+	gate           *os.File // Closing gate lets the upload continue.
+	truncateSource func()
 }
 
 func newUploadingDump(t *testing.T, pipeline string) uploadingDump {
-	fs := mkfs.New(t, mkfs.Options{Size: 64 << 20, Groups: 1})
-	runs, _ := fs.WriteFile("big", make([]byte, 32<<20)).Map()
-	fs.Sync()
-	cmd := warmdump(t, t.TempDir(), "dump", "-0uP", pipeline, "-C4", "--no-cache", fs.Path)
+	image, truncate := largeVolume(t)
+	cmd := warmdump(t, t.TempDir(), "dump", "-0uP", pipeline, "-C4", "--no-cache", image)
 	noError(t, os.WriteFile(filepath.Join(cmd.Dir, "offsite"), []byte("good"), 0o600))
 	r, w, err := os.Pipe()
 	noError(t, err)
 	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
 	cmd.ExtraFiles, cmd.Env = []*os.File{r}, append(cmd.Env, "UPLOAD="+upload)
-	last := runs[len(runs)-1]
-	return uploadingDump{cmd, w, fs.Path, last.Offset + last.Length}
+	return uploadingDump{cmd, w, truncate}
 }
 
-// stall returns once the upload has begun. The messages end when the whole pipeline has.
+// stall starts the dump, and returns once the upload has begun. Its messages end only when the whole pipeline has exited.
 func (d uploadingDump) stall(t *testing.T) *watched {
 	r, w, err := os.Pipe()
 	noError(t, err)
@@ -50,16 +46,25 @@ func (d uploadingDump) stall(t *testing.T) *watched {
 	return running
 }
 
-// checkKilled waits for the dump, and then lets what is left of its pipeline run to the end.
+// kill signals the dump, or its whole process group.
+func (d uploadingDump) kill(t *testing.T, signal syscall.Signal, group bool) {
+	pid := d.cmd.Process.Pid
+	if group {
+		pid = -pid
+	}
+	noError(t, syscall.Kill(pid, signal))
+}
+
+// checkKilled waits for the dump, lets any survivor of its pipeline finish, and checks that the older backup is intact.
 func (d uploadingDump) checkKilled(t *testing.T, w *watched, status int) {
 	t.Helper()
 	if err := d.cmd.Wait(); exitStatus(err) != status {
 		t.Errorf("got %v, want exit status %d", err, status)
 	}
 	_ = d.gate.Close()
-	rest, _ := io.ReadAll(w.said)
+	rest, _ := io.ReadAll(w.messages)
 	if offsite, err := os.ReadFile(filepath.Join(d.cmd.Dir, "offsite")); string(offsite) != "good" {
-		t.Errorf("the older backup is now %d bytes: %v\n%s%s", len(offsite), err, w.heard, rest)
+		t.Errorf("the older backup is now %d bytes: %v\n%s%s", len(offsite), err, w.seen, rest)
 	}
 	checkNotRecorded(t, d.cmd.Dir)
 }
@@ -90,11 +95,7 @@ func TestSignalKillsWholePipeline(t *testing.T) {
 				}
 				d := newUploadingDump(t, pipeline)
 				w := d.stall(t)
-				pid := d.cmd.Process.Pid
-				if c.group {
-					pid = -pid
-				}
-				noError(t, syscall.Kill(pid, c.signal))
+				d.kill(t, c.signal, c.group)
 				d.checkKilled(t, w, c.status)
 			})
 		}
@@ -105,7 +106,7 @@ func TestVanishingSourceKillsWholePipeline(t *testing.T) {
 	t.Parallel()
 	d := newUploadingDump(t, `cat | sh -c "$UPLOAD"`)
 	w := d.stall(t)
-	noError(t, os.Truncate(d.image, d.end-4096)) // beyond what -C lets it read ahead
+	d.truncateSource()
 	noError(t, d.gate.Close())
 	d.checkKilled(t, w, exitAborted)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"github.com/warmdump/warmdump/ufs/dump"
 )
@@ -28,7 +27,7 @@ type dumpProgress struct {
 }
 
 func startDumpProgress(log *dumpLog) *dumpProgress {
-	p := &dumpProgress{log: log, terminal: term.IsTerminal(int(os.Stderr.Fd())), plans: make(chan *dump.Plan)}
+	p := &dumpProgress{log: log, terminal: isTerminal(os.Stderr), plans: make(chan *dump.Plan)}
 	asked := make(chan os.Signal, 1)
 	signal.Notify(asked, unix.SIGUSR1)
 	if info := unix.SignalNum("SIGINFO"); info != 0 { // Linux has no SIGINFO.

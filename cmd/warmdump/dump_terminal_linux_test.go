@@ -13,9 +13,8 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
-// onTerminal starts cmd with a terminal of its own for its messages, and
-// returns the keyboard.
-func onTerminal(t *testing.T, cmd *exec.Cmd) (*watched, io.Writer) {
+// onTerminal starts cmd with a terminal of its own for its messages, and returns the file to type into.
+func onTerminal(t *testing.T, cmd *exec.Cmd) (*watched, *os.File) {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
 		t.Skipf("needs a pseudo-terminal: %v", err)
@@ -30,6 +29,11 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) (*watched, io.Writer) {
 	cmd.Stderr = terminal
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
 	return watch(t, cmd, master), master
+}
+
+func press(t *testing.T, keyboard *os.File, keys string) {
+	_, err := keyboard.WriteString(keys)
+	noError(t, err)
 }
 
 func TestTerminalShowsBar(t *testing.T) {
@@ -57,9 +61,42 @@ func TestTerminalIsAskedForNextTape(t *testing.T) {
 		w, keyboard := onTerminal(t, warmdump(t, t.TempDir(), "dump", "-0B100", "-f/dev/zero", "--no-cache", ufstest.Sample(t)))
 		for _, step := range [][2]string{{"2", "what?\n"}, {"2", "Yes\n"}, {"3", last}} {
 			w.await("Is volume " + step[0] + ` mounted on /dev/zero and ready to go?: ("yes" or "no") `)
-			_, err := io.WriteString(keyboard, step[1])
-			noError(t, err)
+			press(t, keyboard, step[1])
 		}
 		w.exit(exitAborted)
+	}
+}
+
+func TestCommandPromptsOnTerminal(t *testing.T) {
+	t.Parallel()
+	const login = `printf 'Password: ' >/dev/tty; read -r word </dev/tty; [ "$word" = secret ] && cat >/dev/null`
+	w, keyboard := onTerminal(t, warmdump(t, smallVolume(t), "dump", "-0P", login, "--no-cache", "vol.img"))
+	w.await("Password: ")
+	press(t, keyboard, "secret\n")
+	w.exit(0)
+}
+
+func TestInterruptOnTerminalKillsWholePipeline(t *testing.T) {
+	t.Parallel()
+	d := newUploadingDump(t, `stty -echo </dev/tty; cat | timeout 600 sh -c "$UPLOAD"`)
+	w, keyboard := onTerminal(t, d.cmd)
+	w.await("begun\r\n")
+	press(t, keyboard, "\x03")
+	w.await(dumpAbortedLine)
+	modes, err := unix.IoctlGetTermios(int(keyboard.Fd()), unix.TCGETS)
+	if err != nil || modes.Lflag&unix.ECHO == 0 {
+		t.Errorf("the echo is still off: %v", err)
+	}
+	d.checkKilled(t, w, exitAborted)
+}
+
+func TestKillOnTerminalKillsWholePipeline(t *testing.T) {
+	t.Parallel()
+	for pipeline, group := range map[string]bool{`cat | timeout 600 sh -c "$UPLOAD"`: false, `timeout 600 sh -c "$UPLOAD"; exit`: true} {
+		d := newUploadingDump(t, pipeline)
+		w, _ := onTerminal(t, d.cmd)
+		w.await("begun\r\n")
+		d.kill(t, syscall.SIGKILL, group)
+		d.checkKilled(t, w, -1)
 	}
 }

@@ -35,7 +35,8 @@ func succeed(t testing.TB, cmd *exec.Cmd) {
 	}
 }
 
-func readDumpReport(t testing.TB, dir string) (report job.Report) {
+// readStats reads the stats.json of a dump or a mount, whose fields are among those of a dump.
+func readStats(t testing.TB, dir string) (report job.Report) {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(dir, "stats.json"))
 	noError(t, err)
@@ -43,38 +44,43 @@ func readDumpReport(t testing.TB, dir string) (report job.Report) {
 	return report
 }
 
-// watched is a running program whose messages a test follows.
+// watched is a running program whose messages a test reads.
 type watched struct {
-	t     *testing.T
-	cmd   *exec.Cmd
-	said  *bufio.Reader
-	heard []byte
+	t        *testing.T
+	cmd      *exec.Cmd
+	messages *bufio.Reader
+	seen     []byte
 }
 
-// watch starts cmd, whose messages come out of from. It is killed if it hangs.
+// watch starts cmd, and kills it if it hangs. Its messages are read from the given reader, or else from standard error.
 func watch(t *testing.T, cmd *exec.Cmd, from io.Reader) *watched {
+	if from == nil {
+		var err error
+		from, err = cmd.StderrPipe()
+		noError(t, err)
+	}
 	noError(t, cmd.Start())
 	timer := time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() })
 	t.Cleanup(func() { timer.Stop() })
-	return &watched{t: t, cmd: cmd, said: bufio.NewReader(from)}
+	return &watched{t: t, cmd: cmd, messages: bufio.NewReader(from)}
 }
 
 func (w *watched) await(text string) {
 	w.t.Helper()
-	for from := len(w.heard); !bytes.HasSuffix(w.heard[from:], []byte(text)); {
-		b, err := w.said.ReadByte()
+	for from := len(w.seen); !bytes.HasSuffix(w.seen[from:], []byte(text)); {
+		b, err := w.messages.ReadByte()
 		if err != nil {
-			w.t.Fatalf("no %q in:\n%s", text, w.heard)
+			w.t.Fatalf("no %q in:\n%s", text, w.seen)
 		}
-		w.heard = append(w.heard, b)
+		w.seen = append(w.seen, b)
 	}
 }
 
 func (w *watched) exit(want int) {
 	w.t.Helper()
-	rest, _ := io.ReadAll(w.said)
+	rest, _ := io.ReadAll(w.messages)
 	if err := w.cmd.Wait(); exitStatus(err) != want {
-		w.t.Fatalf("got %v, want exit status %d:\n%s%s", err, want, w.heard, rest)
+		w.t.Fatalf("got %v, want exit status %d:\n%s%s", err, want, w.seen, rest)
 	}
 }
 
@@ -88,18 +94,16 @@ func stalledDump(t *testing.T, dir, image string) (*watched, io.ReadCloser) {
 func awaitOutput(t *testing.T, cmd *exec.Cmd) (*watched, io.ReadCloser) {
 	archive, err := cmd.StdoutPipe()
 	noError(t, err)
-	messages, err := cmd.StderrPipe()
-	noError(t, err)
-	w := watch(t, cmd, messages)
+	w := watch(t, cmd, nil)
 	_, err = archive.Read(make([]byte, 1))
 	noError(t, err)
 	return w, archive
 }
 
-// checkAborted checks that a dump left its report and its cache, and no more.
+// checkAborted checks that a dump reported an abort, and left only its report and its cache.
 func checkAborted(t *testing.T, dir string) {
 	t.Helper()
-	if report := readDumpReport(t, dir); report.Status != "aborted" || report.SourceBytes == 0 || report.Recorded {
+	if report := readStats(t, dir); report.Status != "aborted" || report.SourceBytes == 0 || report.Recorded {
 		t.Errorf("report: %+v", report)
 	}
 	entries, err := os.ReadDir(dir)
@@ -115,7 +119,7 @@ func TestSignalAbortsDump(t *testing.T) {
 	t.Parallel()
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		if sig == syscall.SIGHUP && signal.Ignored(sig) {
-			continue // as under nohup, which dump respects
+			continue // The test is running under nohup, so dump would ignore the signal too.
 		}
 		dir := t.TempDir()
 		w, _ := stalledDump(t, dir, ufstest.Sample(t))
@@ -129,11 +133,9 @@ func TestSignalAbortsDump(t *testing.T) {
 func TestSignalRemovesUnfinishedFile(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	noError(t, syscall.Mkfifo(filepath.Join(dir, "next"), 0o600)) // no one reads volume 2
+	noError(t, syscall.Mkfifo(filepath.Join(dir, "next"), 0o600)) // Volume 2 has no reader, so the dump blocks there.
 	cmd := warmdump(t, dir, "dump", "-0u", "--stats=stats.json", "-B100", "-fout.dump,next", ufstest.Sample(t))
-	messages, err := cmd.StderrPipe()
-	noError(t, err)
-	w := watch(t, cmd, messages)
+	w := watch(t, cmd, nil)
 	w.await("Closing out.dump")
 	noError(t, cmd.Process.Signal(syscall.SIGTERM))
 	w.exit(exitAborted)
@@ -173,15 +175,22 @@ func TestSignalPrintsProgress(t *testing.T) {
 	w.exit(0)
 }
 
-func TestVanishingSourceAbortsDump(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
+// largeVolume returns an image with one large file, and a function that cuts off the end of that file's data. A dump with
+// -C4 cannot read that far ahead.
+func largeVolume(t *testing.T) (image string, truncate func()) {
 	fs := mkfs.New(t, mkfs.Options{Size: 64 << 20, Groups: 1})
 	runs, _ := fs.WriteFile("big", make([]byte, 32<<20)).Map()
 	fs.Sync()
-	w, archive := stalledDump(t, dir, fs.Path)
 	last := runs[len(runs)-1]
-	noError(t, os.Truncate(fs.Path, last.Offset+last.Length-4096)) // beyond what -C lets it read ahead
+	return fs.Path, func() { noError(t, os.Truncate(fs.Path, last.Offset+last.Length-4096)) }
+}
+
+func TestVanishingSourceAbortsDump(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	image, truncate := largeVolume(t)
+	w, archive := stalledDump(t, dir, image)
+	truncate()
 	_, err := io.Copy(io.Discard, archive)
 	noError(t, err)
 	w.await("error: ")
@@ -221,14 +230,11 @@ func TestSourceWithoutPermission(t *testing.T) {
 func TestConcurrentDumpsShareDumpdates(t *testing.T) {
 	t.Parallel()
 	const dumps = 8
-	dir := t.TempDir()
-	noError(t, makeVolume(filepath.Join(dir, "vol.img"), mkfs.Options{}, false))
+	dir := smallVolume(t)
 	var running []*watched
 	for i := range dumps {
 		cmd := warmdump(t, dir, "dump", "-0uf", os.DevNull, "-U", fmt.Sprint("vol", i), "vol.img")
-		messages, err := cmd.StderrPipe()
-		noError(t, err)
-		running = append(running, watch(t, cmd, messages))
+		running = append(running, watch(t, cmd, nil))
 	}
 	for _, w := range running {
 		w.exit(0)
@@ -243,9 +249,9 @@ func TestConcurrentDumpsShareDumpdates(t *testing.T) {
 func dumpAndEstimate(t *testing.T, dir, level, image, command string) {
 	t.Helper()
 	succeed(t, warmdump(t, dir, "dump", level+"S", "--no-cache", "--stats=stats.json", image))
-	estimate := readDumpReport(t, dir).EstimatedBytes
+	estimate := readStats(t, dir).EstimatedBytes
 	succeed(t, warmdump(t, dir, "dump", level+"uaP", command, "--no-cache", "--stats=stats.json", image))
-	if size := readDumpReport(t, dir).Bytes; size == 0 || math.Abs(float64(estimate)/float64(size)-1) > 0.02 {
+	if size := readStats(t, dir).Bytes; size == 0 || math.Abs(float64(estimate)/float64(size)-1) > 0.02 {
 		t.Errorf("level %s: estimated %d bytes, wrote %d", level, estimate, size)
 	}
 }

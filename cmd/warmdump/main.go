@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/term"
+
 	"github.com/warmdump/warmdump/ufs/display"
 )
 
@@ -47,6 +49,8 @@ func main() {
 
 // warn prints a line on standard error, with the characters that are not safe for a terminal escaped.
 func warn(line string) { fmt.Fprintln(os.Stderr, "warmdump:", display.Text(line)) }
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 // interruptible returns a context that is cancelled by SIGINT, SIGTERM or SIGHUP, so that a command can clean up.
 // context.Cause names the signal.

@@ -30,8 +30,8 @@ func newManualCommand() *cobra.Command {
 	}
 }
 
-// describeInMarkdown prepares the help texts for the generator, which reads
-// Markdown. It also lists the flags, as the generator would not name their values.
+// describeInMarkdown prepares the help texts for the man page generator, which reads Markdown. It lists the flags itself
+// and then hides them, because the generator would not name their values.
 func describeInMarkdown(cmd *cobra.Command) {
 	escape := strings.NewReplacer("*", `\*`, "_", `\_`, "<", `\<`).Replace
 	cmd.InitDefaultHelpFlag()

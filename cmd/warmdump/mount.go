@@ -34,15 +34,17 @@ FreeBSD.`,
   warmdump mount --partition rootfs vm.img /mnt &
   warmdump mount --raw --source-version snap-0412 /dev/sdb /mnt &
   umount /mnt`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if err := m.check(args); err != nil {
-				return usageError(cmd, err)
-			}
-			return nil
-		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case len(args) != 2:
+				return usageError(cmd, fmt.Errorf("mount takes a source and a directory, not %d operands", len(args)))
+			case m.raw && m.source.Partition != "":
+				return usageError(cmd, errors.New("--raw shows the whole source, so it takes no --partition"))
+			case !m.raw && m.sourceVersion != "":
+				return usageError(cmd, errors.New("--source-version is for --raw; a volume's inodes tell its versions"))
+			}
 			m.source.Operand, m.dir = args[0], args[1]
-			return m.run(cmd)
+			return m.run(cmd.Context())
 		},
 	}
 	flags := cmd.Flags()
@@ -53,16 +55,4 @@ FreeBSD.`,
 	flags.StringVar(&m.sourceVersion, "source-version", "", "with --raw, a `NAME` that stands for exactly these bytes, such as a snapshot's id")
 	flags.BoolVar(&m.allowOther, "allow-other", false, "let other users in, as far as the files' modes allow")
 	return cmd
-}
-
-func (m *mountCommand) check(args []string) error {
-	switch {
-	case len(args) != 2:
-		return fmt.Errorf("mount takes a source and a directory, not %d operands", len(args))
-	case m.raw && m.source.Partition != "":
-		return errors.New("--raw shows the whole source, so it takes no --partition")
-	case !m.raw && m.sourceVersion != "":
-		return errors.New("--source-version is for --raw; a volume's inodes tell its versions")
-	}
-	return nil
 }

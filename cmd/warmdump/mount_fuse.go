@@ -5,21 +5,18 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os/signal"
 	"path/filepath"
 	"syscall"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/tier/source"
-	"github.com/warmdump/warmdump/ufs/display"
 	"github.com/warmdump/warmdump/ufs/mount"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
+// mountStats is what a mount writes to --stats.
 type mountStats struct {
 	Status  string  `json:"status"`
 	Error   string  `json:"error,omitempty"`
@@ -28,22 +25,21 @@ type mountStats struct {
 	tier.Stats
 }
 
-func (m *mountCommand) run(cmd *cobra.Command) error {
-	ctx, stop := interruptible(cmd.Context())
+func (m *mountCommand) run(ctx context.Context) error {
+	ctx, stop := interruptible(ctx)
 	defer stop()
 	// A mount may outlive whatever reads its messages.
 	signal.Ignore(syscall.SIGPIPE)
-	log := func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), "warmdump:", display.Text(line)) }
 
 	began, stats := time.Now(), mountStats{Status: "ok"}
-	cache, err := m.cache.open(log)
+	cache, err := m.cache.open(warn)
 	if err == nil {
-		cache.Reserve(cache.RAM() / 16) // for the garbage that a full RAM tier makes
+		cache.Reserve(cache.RAM() / 16) // A full RAM tier makes garbage, which must fit in -C too.
 		serve := m.serveTree
 		if m.raw {
 			serve = m.serveRaw
 		}
-		stats.Name, err = serve(ctx, mount.Options{Dir: m.dir, Cache: cache, Refresh: m.cache.refresh, AllowOther: m.allowOther, Log: log})
+		stats.Name, err = serve(ctx, mount.Options{Dir: m.dir, Cache: cache, Refresh: m.cache.refresh, AllowOther: m.allowOther, Log: warn})
 		cache.Close()
 		stats.Stats = cache.Stats()
 	}

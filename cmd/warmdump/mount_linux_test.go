@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,28 +25,18 @@ func whileMounted(t *testing.T, dir string, end os.Signal, use func(mnt string),
 			t.Error("it was still mounted")
 		}
 	}()
-	cmd := warmdump(t, dir, append(append([]string{"mount", "--stats", "stats"}, args...), "mnt")...)
-	messages, err := cmd.StderrPipe()
-	noError(t, err)
-	w := watch(t, cmd, messages)
+	cmd := warmdump(t, dir, append(append([]string{"mount", "--stats=stats.json"}, args...), "mnt")...)
+	w := watch(t, cmd, nil)
 	w.await("warmdump: serving ")
 	use(mnt)
 	noError(t, cmd.Process.Signal(end))
 	w.exit(0)
 }
 
-func readMountStats(t *testing.T, dir string) (stats mountStats) {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(dir, "stats"))
-	noError(t, err)
-	noError(t, json.Unmarshal(data, &stats))
-	return stats
-}
-
 func TestMountAndDumpWarmEachOther(t *testing.T) {
 	series := ufstest.Nights(t, "tricky")
 	want := series.Manifest()
-	// The sparse files are hundreds of MiB of holes.
+	// Files of 10 MB and more are skipped, since they are sparse and hold hundreds of MiB of holes.
 	readFiles := func(mnt string) {
 		for _, row := range want {
 			if row.Type == "f" && !strings.Contains(row.Path, `\`) && len(row.Size) < 8 {
@@ -59,15 +48,15 @@ func TestMountAndDumpWarmEachOther(t *testing.T) {
 	}
 	mount := func(dir string) { whileMounted(t, dir, syscall.SIGTERM, readFiles, series.Image) }
 	dump := func(dir string) {
-		succeed(t, warmdump(t, dir, "dump", "-0af", "archive", "--stats", "stats", series.Image))
+		succeed(t, warmdump(t, dir, "dump", "-0af", "archive", "--stats=stats.json", series.Image))
 	}
 	for name, runs := range map[string][2]func(string){"mount, dump": {mount, dump}, "dump, mount": {dump, mount}} {
 		dir := t.TempDir()
 		runs[0](dir)
-		// The raw blocks of the same image must leave its files alone.
+		// A raw mount of the same image must not evict the image's cached files.
 		whileMounted(t, dir, syscall.SIGTERM, func(string) {}, "--raw", series.Image)
 		runs[1](dir)
-		if stats := readMountStats(t, dir); stats.DiskHitBytes < 3<<20 {
+		if stats := readStats(t, dir); stats.DiskHitBytes < 3<<20 {
 			t.Errorf("%s: %+v", name, stats)
 		}
 	}
@@ -76,15 +65,13 @@ func TestMountAndDumpWarmEachOther(t *testing.T) {
 func TestMountRaw(t *testing.T) {
 	dir, data := t.TempDir(), bytes.Repeat([]byte("no volume\n"), 50000)
 	for _, name := range []string{"monday", "copy"} {
-		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		noError(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 		whileMounted(t, dir, syscall.SIGINT, func(mnt string) {
 			if got, err := os.ReadFile(filepath.Join(mnt, "disk")); err != nil || !bytes.Equal(got, data) {
 				t.Errorf("got %d bytes, %v", len(got), err)
 			}
 		}, "--raw", "-U", "my disk", "--source-version", "1", name)
-		if stats := readMountStats(t, dir); stats.Status != "ok" || stats.Name != `my\040disk` || (stats.SourceBytes == 0) != (name == "copy") {
+		if stats := readStats(t, dir); stats.Status != "ok" || stats.Name != `my\040disk` || (stats.SourceBytes == 0) != (name == "copy") {
 			t.Errorf("%s: %+v", name, stats)
 		}
 	}
@@ -105,7 +92,7 @@ func TestMountRefusals(t *testing.T) {
 			t.Errorf("%v: got %v and %q, want %q", args, err, output, want)
 		}
 	}
-	if err := warmdump(t, dir, "mount", "--stats", "stats", "nothing", ".").Run(); err == nil || readMountStats(t, dir).Status != "failed" {
+	if err := warmdump(t, dir, "mount", "--stats=stats.json", "nothing", ".").Run(); err == nil || readStats(t, dir).Status != "failed" {
 		t.Error("a failure must write its stats")
 	}
 }

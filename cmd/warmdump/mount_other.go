@@ -3,11 +3,10 @@
 package main
 
 import (
+	"context"
 	"errors"
-
-	"github.com/spf13/cobra"
 )
 
-func (*mountCommand) run(*cobra.Command) error {
+func (*mountCommand) run(context.Context) error {
 	return errors.New("mount is not available on this system: it needs the FUSE of Linux or FreeBSD")
 }

@@ -29,7 +29,7 @@ func recipe(t *testing.T, heading string) (blocks []string) {
 	return blocks
 }
 
-// TestCronRecipe runs the page's own text for five weeks, under a date(1) that tells the test's time.
+// TestCronRecipe runs the page's own text for five weeks, with a date(1) that prints the simulated time.
 func TestCronRecipe(t *testing.T) {
 	t.Parallel()
 	testenv.Tool(t, "restore")
@@ -40,7 +40,7 @@ func TestCronRecipe(t *testing.T) {
 	}
 	nightly, newest, thursday, stock, prune := blocks[0], blocks[1], blocks[2], blocks[3], blocks[4]
 
-	dir, first := t.TempDir(), time.Date(2026, time.May, 31, 2, 30, 0, 0, time.UTC) // a Sunday
+	dir, first := t.TempDir(), time.Date(2026, time.May, 31, 2, 30, 0, 0, time.UTC) // This is a Sunday.
 	backup := filepath.Join(dir, "backup")
 	options := mkfs.Options{Size: 4 << 20, Time: first.Add(-time.Hour)}
 	home, others := mkfs.New(t, options), mkfs.New(t, options)
@@ -56,7 +56,7 @@ func TestCronRecipe(t *testing.T) {
 		t.Helper()
 		output, err := run(first, script)
 		got := ufstest.ReadTree(t, filepath.Join(dir, to))
-		if to == "stock" { // Debian's restore sets few of the times
+		if to == "stock" { // Debian's restore sets few of the times.
 			for _, tree := range []ufstest.Manifest{want, got} {
 				for i := range tree {
 					tree[i].Mtime = ""

@@ -6,9 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/warmdump/warmdump/ufs/display"
 	"github.com/warmdump/warmdump/ufs/restore"
@@ -35,7 +33,7 @@ with 1.`,
   warmdump restore --list home.1.dump`,
 		Args: needArchives,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			chain.Archives, chain.Log, chain.Now = args, chainLog(cmd), clock()
+			chain.Archives, chain.Log, chain.Now = args, warn, clock()
 			switch {
 			case list == (target.Dir != ""):
 				return usageError(cmd, errors.New("give either --list or --to DIR"))
@@ -50,8 +48,7 @@ with 1.`,
 			}
 			result, err := restore.Restore(cmd.Context(), chain, target)
 			if result != (restore.Result{}) {
-				fmt.Fprintf(cmd.OutOrStdout(), "restored %s (%s) to %s\n",
-					result, humanize.IBytes(uint64(result.Bytes)), display.Text(target.Dir))
+				fmt.Fprintf(cmd.OutOrStdout(), "restored %s (%s) to %s\n", result, sizeText(result.Bytes), display.Text(target.Dir))
 			}
 			return err
 		},
@@ -70,7 +67,7 @@ func needArchives(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return usageError(cmd, errors.New("no ARCHIVE given"))
 	}
-	if slices.Contains(args, "-") && term.IsTerminal(int(os.Stdin.Fd())) {
+	if slices.Contains(args, "-") && isTerminal(os.Stdin) {
 		return errors.New("standard input is a terminal, not an archive")
 	}
 	return nil
@@ -78,8 +75,4 @@ func needArchives(cmd *cobra.Command, args []string) error {
 
 func registerAnyOrigin(cmd *cobra.Command, chain *restore.Options) {
 	cmd.Flags().BoolVar(&chain.AnyOrigin, "any-origin", false, "accept archives that name different hosts or devices")
-}
-
-func chainLog(cmd *cobra.Command) func(string) {
-	return func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), "warmdump:", line) }
 }

@@ -63,6 +63,7 @@ func writeLongItem(w io.Writer, item *restore.Item) error {
 	return err
 }
 
+// longMode formats a mode as ls -l does.
 func longMode(mode ufs.Mode) []byte {
 	text := append([]byte{fileTypes[mode.Type()].letter}, "rwxrwxrwx"...)
 	for i := range 9 {
@@ -70,6 +71,7 @@ func longMode(mode ufs.Mode) []byte {
 			text[1+i] = '-'
 		}
 	}
+	// The setuid, setgid and sticky bits each replace an execute letter, with a capital if that bit is clear.
 	for i, letters := range [...]string{"Ss", "Ss", "Tt"} {
 		if mode&(0o4000>>i) != 0 {
 			text[3+3*i] = letters[mode>>(6-3*i)&1]
@@ -111,7 +113,7 @@ func newListedItem(item *restore.Item) listedItem {
 	return l
 }
 
-// jsonName gives the bytes too of a name that a JSON string cannot hold.
+// jsonName returns a name as text. If the name is not UTF-8, the text is escaped and the raw bytes are returned too.
 func jsonName(name string) (text string, raw []byte) {
 	if utf8.ValidString(name) {
 		return name, nil

@@ -42,7 +42,7 @@ Run under the name dump or rdump, it is "warmdump dump".`,
 	return root
 }
 
-// usageError adds to a mistake on the command line where to find help.
+// usageError adds a pointer to the help to an error about the command line.
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 }

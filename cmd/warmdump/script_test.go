@@ -21,7 +21,7 @@ import (
 func TestMain(m *testing.M) {
 	switch filepath.Base(os.Args[0]) {
 	case "warmdump", "dump", "rdump":
-		_, _ = syscall.Setsid() // away from the terminal of whoever runs the tests
+		_, _ = syscall.Setsid() // This detaches from the terminal of whoever runs the tests.
 		main()
 		os.Exit(0)
 	}
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"warmdump": main})
 }
 
-// isolated is the environment that keeps warmdump inside dir.
+// isolated returns the environment that keeps warmdump inside dir.
 func isolated(dir string) []string {
 	return []string{
 		"PATH=" + filepath.Join(dir, "bin") + ":" + os.Getenv("PATH") + ":/usr/sbin:/sbin",
@@ -45,11 +45,12 @@ func isolated(dir string) []string {
 func warmdump(t testing.TB, dir string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), "warmdump", args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), isolated(dir)...)
-	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir()) // Debian's restore names its scratch files by the dump's date alone
+	// Debian's restore names its scratch files by the dump's date only, so parallel tests would collide.
+	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir())
 	return cmd
 }
 
-// exitStatus is -1 for a program that did not start or was killed.
+// exitStatus returns -1 for a program that did not start or was killed.
 func exitStatus(err error) int {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exit.ExitCode()
@@ -73,8 +74,8 @@ func TestScript(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Values[testKey{}] = env.T()
 			env.Vars = append(env.Vars, isolated(env.WorkDir)...)
-			// A file that this process wrote may be open in a child that is just
-			// starting, and then cannot be run. A copy by another process can.
+			// A child that is just being forked may hold open a file that this process wrote, and running that file would
+			// fail with ETXTBSY. A copy made by another process is safe to run.
 			install := exec.Command("sh", "-c", "[ ! -d bin ] || { mv bin .bin && cp -R .bin bin && chmod -R 755 bin; }")
 			install.Dir = env.WorkDir
 			return install.Run()
@@ -94,6 +95,7 @@ func TestScript(t *testing.T) {
 	})
 }
 
+// positive makes a script command that cannot be negated, and checks its number of arguments.
 func positive(usage string, leastArgs int, run func(*testscript.TestScript, []string)) scriptCommand {
 	return func(ts *testscript.TestScript, negated bool, args []string) {
 		if negated || len(args) < leastArgs {

@@ -33,7 +33,7 @@ func makeVolume(path string, options mkfs.Options, unclean bool) error {
 	fs.Mkdir("etc").WriteFile("motd", []byte("hello\n"))
 	fs.WriteFile("data", noise(300))
 	fs.Now = options.Time.Add(time.Hour)
-	fs.Symlink("etc/motd", "link").Chmod(0o777) // the only mode that Linux gives one
+	fs.Symlink("etc/motd", "link").Chmod(0o777) // Linux gives every symbolic link this mode.
 	fs.Advance(time.Hour)
 	fs.Unclean = unclean
 	return fs.Close()
@@ -62,17 +62,17 @@ func change(ts *testscript.TestScript, args []string) {
 		kib, err := strconv.Atoi(args[3])
 		ts.Check(err)
 		fs.WriteFile(path, noise(kib))
-	case "overwrite": // under an unchanged inode
+	case "overwrite": // The data changes and the inode does not.
 		fs.At(path).Overwrite([]byte(args[3]), 0)
 	case "remove":
 		fs.Remove(path)
 	case "nodump":
 		fs.At(path).Chflags(ufs.FlagNoDump)
-	case "damage": // its first indirect block points outside the volume
+	case "damage": // The file's first indirect block is made to point outside the volume.
 		_, indirect := fs.At(path).Map()
 		fs.Sync()
 		fs.Patch(indirect[0].Offset, []byte{0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f, 0x7f})
-	case "blank": // its inode is zeroed, and stays marked as in use
+	case "blank": // The inode is zeroed, but stays marked as in use.
 		fs.Patch(fs.At(path).InodeOffset(), make([]byte, fs.Super.InodeSize))
 	default:
 		ts.Fatalf("unknown change %s", args[1])

@@ -10,13 +10,13 @@ import (
 	"strings"
 )
 
-// writeStats spares a volume or an archive: with its file name forgotten,
-// --stats takes the source for it.
+// writeStats writes the --stats file, if one was asked for. It refuses to overwrite a volume or an archive: if the user
+// forgets the file's name, the flag takes the next argument, which is often the source.
 func (f *cacheFlags) writeStats(stats any) error {
 	if f.stats == "" {
 		return nil
 	}
-	if holdsData(f.stats) {
+	if isDeviceOrBinary(f.stats) {
 		return fmt.Errorf("%s is a device or a binary file", f.stats)
 	}
 	data, err := json.MarshalIndent(stats, "", "  ")
@@ -26,7 +26,9 @@ func (f *cacheFlags) writeStats(stats any) error {
 	return os.WriteFile(f.stats, append(data, '\n'), 0o644)
 }
 
-func holdsData(path string) bool {
+// isDeviceOrBinary reports whether path is a device, other than /dev/null or an open descriptor, or a file with a NUL
+// byte near its start.
+func isDeviceOrBinary(path string) bool {
 	info, err := os.Stat(path)
 	if err != nil || path == os.DevNull || strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/") {
 		return false

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warmdump/warmdump/ufs/display"
 	"github.com/warmdump/warmdump/ufs/restore"
 	"github.com/warmdump/warmdump/ufs/volume"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
@@ -32,7 +31,7 @@ exit with 1.`,
   warmdump verify --source /home home.0.dump`,
 		Args: needArchives,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			chain.Archives, chain.Log, chain.Now = args, chainLog(cmd), clock()
+			chain.Archives, chain.Log, chain.Now = args, warn, clock()
 			if cmd.Flags().Changed("source") {
 				return verifyWithSource(cmd, chain, request)
 			}
@@ -53,18 +52,18 @@ func verifyChain(cmd *cobra.Command, chain restore.Options, source *restore.Sour
 }
 
 func verifyWithSource(cmd *cobra.Command, chain restore.Options, request locate.Request) error {
-	request.Log = func(line string) { chain.Log(display.Text(line)) }
+	request.Log = warn
 	target, err := locate.Open(cmd.Context(), request)
 	if err != nil {
 		return err
 	}
 	defer target.Close()
-	cache, err := (&cacheFlags{noCache: true}).open(request.Log)
+	cache, err := (&cacheFlags{noCache: true}).open(warn)
 	if err != nil {
 		return err
 	}
 	defer cache.Close()
-	v, err := volume.Open(cmd.Context(), target, volume.Options{Cache: cache, Kind: "verify", Thorough: true, Log: request.Log})
+	v, err := volume.Open(cmd.Context(), target, volume.Options{Cache: cache, Kind: "verify", Thorough: true, Log: warn})
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (r *Results) page() (string, error) {
 			return absent
 		}
 	}
-	t, err := template.New("").Funcs(template.FuncMap{
+	t := template.Must(template.New("").Funcs(template.FuncMap{
 		"time": cell(func(f Figure) string {
 			if f.TimedOut && f.SourceBytes > 0 {
 				return fmt.Sprintf("%s (%s MB read by then)", f, amount(f.SourceBytes, 1e6))
@@ -57,12 +57,9 @@ func (r *Results) page() (string, error) {
 		// list drops a repeat, since Home may be "aged".
 		"list":    func(names ...string) []string { return slices.Compact(names) },
 		"targets": r.targets,
-	}).Parse(pageTemplate)
-	if err != nil {
-		return "", err
-	}
+	}).Parse(pageTemplate))
 	var page strings.Builder
-	err = t.Execute(&page, r)
+	err := t.Execute(&page, r)
 	return page.String(), err
 }
 

@@ -8,13 +8,18 @@ import (
 	"testing"
 )
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestSavedResultsBecomeThePage(t *testing.T) {
 	dir := t.TempDir()
 	saved := filepath.Join(dir, "results.json")
 	r, err := Load(saved)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	if r.Write(dir) == nil {
 		t.Error("a page was written from nothing")
 	}
@@ -33,20 +38,13 @@ func TestSavedResultsBecomeThePage(t *testing.T) {
 		"restore/home/tar":        {Seconds: 2},
 		"restore/home/restore":    {Seconds: 2.75},
 	}
-	if err := r.Save(saved); err != nil {
-		t.Fatal(err)
-	}
-	if r, err = Load(saved); err != nil {
-		t.Fatal(err)
-	}
-	if err := r.Write(dir); err != nil {
-		t.Fatal(err)
-	}
+	check(t, r.Save(saved))
+	r, err = Load(saved)
+	check(t, err)
+	check(t, r.Write(dir))
 
 	page, err := os.ReadFile(filepath.Join(dir, "performance.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	for _, want := range []string{
 		"| `home` level 0, cold, `hdd` | ≤ 2 × stream | 2.00 met | 3.00 **missed** |",
 		"| `home` level 0, cold, `cloud` | ≤ 0.9 × stream | – |  |",
@@ -65,17 +63,13 @@ func TestSavedResultsBecomeThePage(t *testing.T) {
 	}
 
 	svg, err := os.ReadFile(filepath.Join(dir, "performance.svg"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	var chart struct {
 		Rects []struct {
 			Width string `xml:"width,attr"`
 		} `xml:"rect"`
 	}
-	if err := xml.Unmarshal(svg, &chart); err != nil {
-		t.Fatal(err)
-	}
+	check(t, xml.Unmarshal(svg, &chart))
 	if len(chart.Rects) != 5 || chart.Rects[1].Width != "420.0" || chart.Rects[3].Width != "46.7" {
 		t.Errorf("the bars are not to scale: %+v", chart)
 	}
@@ -84,9 +78,7 @@ func TestSavedResultsBecomeThePage(t *testing.T) {
 func TestTheGeneratedVolumeStandsInForHome(t *testing.T) {
 	r := Results{Home: "aged", Scale: 1, Figures: map[string]Figure{"stream/aged/hdd/dd": {Seconds: 5}, "dump/aged/hdd/cold": {Seconds: 5}}}
 	page, err := r.page()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	if !strings.Contains(page, "| `aged` level 0, cold, `hdd` | ≤ 2 × stream | 1.00 met |\n") || strings.Count(page, "| `aged` | `hdd` |") != 1 {
 		t.Errorf("got\n%s", page)
 	}
