@@ -40,15 +40,13 @@ func demo(ctx context.Context, out io.Writer) error {
 	if err := ufstest.Unpack(filepath.Join(testenv.Checkout(), "testdata", "sample.img.zst"), filepath.Join(dir, "sample.img")); err != nil {
 		return err
 	}
-	cold, err := dumpSample(ctx, out, dir, "cold")
-	if err != nil {
-		return err
+	var runs [2]demoRun
+	for i, name := range []string{"cold", "warm"} {
+		if runs[i], err = dumpSample(ctx, out, dir, name); err != nil {
+			return err
+		}
 	}
-	warm, err := dumpSample(ctx, out, dir, "warm")
-	if err != nil {
-		return err
-	}
-	return compareRuns(out, cold, warm)
+	return compareRuns(out, runs[0], runs[1])
 }
 
 func dumpSample(ctx context.Context, out io.Writer, dir, name string) (r demoRun, err error) {

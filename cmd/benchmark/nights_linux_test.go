@@ -7,15 +7,12 @@ import (
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestARecordedWeekReplaysAndRewinds(t *testing.T) {
 	u := &trial{lab: &lab{dir: t.TempDir()}, ctx: t.Context(), volume: "aged", dir: t.TempDir()}
-	defer func() {
-		if u.err != nil {
-			t.Fatal(u.err)
-		}
-	}()
+	defer func() { testenv.Must(t, u.err) }()
 	u.check(os.Mkdir(u.lab.path("volumes"), 0o755))
 	nights := [][]byte{make([]byte, 100*patchBlock+512)}
 	u.check(os.WriteFile(u.path("living"), nights[0], 0o644))
@@ -30,8 +27,7 @@ func TestARecordedWeekReplaysAndRewinds(t *testing.T) {
 
 	wantNight := func(night int) {
 		t.Helper()
-		got, err := os.ReadFile(u.file(".img"))
-		if u.check(err); !bytes.Equal(got, nights[night]) {
+		if !bytes.Equal(testenv.ReadFile(t, u.file(".img")), nights[night]) {
 			t.Fatalf("the image is not that of night %d", night)
 		}
 	}

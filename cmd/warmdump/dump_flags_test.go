@@ -10,6 +10,8 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/pflag"
+
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func parseDumpFlags(line string) (*dumpFlags, error) {
@@ -73,7 +75,7 @@ func TestSystemDumpdates(t *testing.T) {
 	for _, step := range [][2]string{
 		{"other", "etc/dumpdates"}, {"var/lib/dumpdates", "var/lib/dumpdates"}, {"etc/dumpdates", "etc/dumpdates"},
 	} {
-		noError(t, os.MkdirAll(filepath.Join(root, step[0]), 0o700))
+		testenv.Must(t, os.MkdirAll(filepath.Join(root, step[0]), 0o700))
 		if got := systemDumpdates(root); got != filepath.Join(root, step[1]) {
 			t.Errorf("with %s: got %s", step[0], got)
 		}

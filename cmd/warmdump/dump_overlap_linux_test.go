@@ -27,12 +27,10 @@ type overlapRig struct {
 func newOverlapRig(t *testing.T) *overlapRig {
 	r := &overlapRig{T: t, dir: t.TempDir()}
 	r.image = r.path("v.img")
-	noError(t, makeVolume(r.image, mkfs.Options{}, false))
-	var err error
-	r.volume, err = os.ReadFile(r.image)
-	noError(t, err)
+	testenv.Must(t, makeVolume(r.image, mkfs.Options{}, false))
+	r.volume = testenv.ReadFile(t, r.image)
 	r.size = strconv.Itoa(len(r.volume))
-	noError(t, os.Truncate(r.image, 2*int64(len(r.volume))))
+	testenv.Must(t, os.Truncate(r.image, 2*int64(len(r.volume))))
 	return r
 }
 
@@ -58,11 +56,10 @@ func (r *overlapRig) loop(args ...string) string {
 // node makes a private node for a block device, because a container gets no nodes for partitions.
 func (r *overlapRig) node(device string) string {
 	r.Helper()
-	numbers, err := os.ReadFile("/sys/class/block/" + filepath.Base(device) + "/dev")
-	noError(r, err)
+	numbers := testenv.ReadFile(r, "/sys/class/block/"+filepath.Base(device)+"/dev")
 	var major, minor uint32
-	_, err = fmt.Sscanf(string(numbers), "%d:%d", &major, &minor)
-	noError(r, err)
+	_, err := fmt.Sscanf(string(numbers), "%d:%d", &major, &minor)
+	testenv.Must(r, err)
 	path := r.path(filepath.Base(device))
 	if err = unix.Mknod(path, unix.S_IFBLK|0o600, int(unix.Mkdev(major, minor))); err == nil {
 		var f *os.File
@@ -91,9 +88,7 @@ func (r *overlapRig) dump(output, source string, flags ...string) *exec.Cmd {
 
 func (r *overlapRig) checkVolume(cmd *exec.Cmd) {
 	r.Helper()
-	now, err := os.ReadFile(r.image)
-	noError(r, err)
-	if !bytes.HasPrefix(now, r.volume) {
+	if !bytes.HasPrefix(testenv.ReadFile(r, r.image), r.volume) {
 		r.Fatalf("%v wrote the source", cmd.Args)
 	}
 }
@@ -116,11 +111,11 @@ func (r *overlapRig) overlap(a, b string) {
 		r.refused(r.dump(output, source))
 		r.refused(r.dump("first,"+output, source))
 		stdout, err := os.OpenFile(output, os.O_WRONLY, 0)
-		noError(r, err)
+		testenv.Must(r, err)
 		cmd := r.dump("-", source)
 		cmd.Stdout = stdout
 		r.refused(cmd)
-		noError(r, stdout.Close())
+		testenv.Must(r, stdout.Close())
 	}
 }
 
@@ -144,10 +139,9 @@ func TestOutputOverRenamedBackingFile(t *testing.T) {
 	r := newOverlapRig(t)
 	loop, old := r.loop(r.image), r.image
 	r.image = r.path("link.img")
-	noError(t, os.Link(old, r.image))
-	noError(t, os.Remove(old))
+	testenv.Must(t, os.Link(old, r.image), os.Remove(old))
 	r.overlap(loop, r.image)
-	noError(t, os.WriteFile(old, nil, 0o600))
+	testenv.Must(t, os.WriteFile(old, nil, 0o600))
 	r.allowed(r.dump(old, loop))
 }
 
@@ -173,17 +167,17 @@ func TestOutputOverPartition(t *testing.T) {
 func TestOutputOverSourcesFileSystem(t *testing.T) {
 	r := newOverlapRig(t)
 	outer, point := r.path("outer.img"), r.path("mnt")
-	noError(t, os.WriteFile(outer, nil, 0o600))
-	noError(t, os.Truncate(outer, 2*int64(len(r.volume))+16<<20))
+	testenv.Must(t, os.WriteFile(outer, nil, 0o600))
+	testenv.Must(t, os.Truncate(outer, 2*int64(len(r.volume))+16<<20))
 	disk := r.loop(outer)
 	succeed(t, exec.Command(testenv.Tool(t, "mkfs.ext4"), "-q", disk))
-	noError(t, os.Mkdir(point, 0o700))
+	testenv.Must(t, os.Mkdir(point, 0o700))
 	if err := unix.Mount(disk, point, "ext4", 0, ""); err != nil {
 		t.Skipf("needs to mount ext4: %v", err)
 	}
-	t.Cleanup(func() { noError(t, unix.Unmount(point, unix.MNT_DETACH)) })
+	t.Cleanup(func() { testenv.Must(t, unix.Unmount(point, unix.MNT_DETACH)) })
 	r.image = filepath.Join(point, "v.img")
-	noError(t, os.WriteFile(r.image, r.volume, 0o600))
+	testenv.Must(t, os.WriteFile(r.image, r.volume, 0o600))
 
 	for _, output := range []string{disk, outer, r.loop(outer)} {
 		r.refused(r.dump(output, r.image))
@@ -196,10 +190,9 @@ func TestOutputOverSourcesFileSystem(t *testing.T) {
 
 func TestOutputOverLiveDeviceOfSnapshot(t *testing.T) {
 	r := newOverlapRig(t)
-	noError(t, os.MkdirAll(r.path("mnt/.snap"), 0o700))
-	noError(t, os.Mkdir(r.path("bin"), 0o700))
-	noError(t, os.WriteFile(r.path("bin/mksnap_ffs"), []byte("#!/bin/sh\ncp v.img \"$2\"\n"), 0o700))
-	noError(t, os.WriteFile(r.path("fstab"), []byte(r.image+" "+r.path("mnt")+" ufs rw 1 1\n"), 0o600))
+	testenv.Must(t, os.MkdirAll(r.path("mnt/.snap"), 0o700), os.Mkdir(r.path("bin"), 0o700))
+	testenv.Must(t, os.WriteFile(r.path("bin/mksnap_ffs"), []byte("#!/bin/sh\ncp v.img \"$2\"\n"), 0o700))
+	testenv.Must(t, os.WriteFile(r.path("fstab"), []byte(r.image+" "+r.path("mnt")+" ufs rw 1 1\n"), 0o600))
 	t.Setenv("WARMDUMP_MTAB", r.path("fstab"))
 	r.allowed(r.dump("mnt/out", r.path("mnt"), "-L"))
 	r.refused(r.dump(r.image, r.path("mnt"), "-L"))

@@ -26,9 +26,9 @@ type uploadingDump struct {
 func newUploadingDump(t *testing.T, pipeline string) uploadingDump {
 	image, truncate := largeVolume(t)
 	cmd := warmdump(t, t.TempDir(), "dump", "-0uP", pipeline, "-C4", "--no-cache", image)
-	noError(t, os.WriteFile(filepath.Join(cmd.Dir, "offsite"), []byte("good"), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(cmd.Dir, "offsite"), []byte("good"), 0o600))
 	r, w, err := os.Pipe()
-	noError(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
 	cmd.ExtraFiles, cmd.Env = []*os.File{r}, append(cmd.Env, "UPLOAD="+upload)
 	return uploadingDump{cmd, w, truncate}
@@ -37,7 +37,7 @@ func newUploadingDump(t *testing.T, pipeline string) uploadingDump {
 // stall starts the dump, and returns once the upload has begun. Its messages end only when the whole pipeline has exited.
 func (d uploadingDump) stall(t *testing.T) *watched {
 	r, w, err := os.Pipe()
-	noError(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = r.Close() })
 	defer w.Close()
 	d.cmd.Stderr = w
@@ -52,7 +52,7 @@ func (d uploadingDump) kill(t *testing.T, signal syscall.Signal, group bool) {
 	if group {
 		pid = -pid
 	}
-	noError(t, syscall.Kill(pid, signal))
+	testenv.Must(t, syscall.Kill(pid, signal))
 }
 
 // checkKilled waits for the dump, lets any survivor of its pipeline finish, and checks that the older backup is intact.
@@ -107,14 +107,14 @@ func TestVanishingSourceKillsWholePipeline(t *testing.T) {
 	d := newUploadingDump(t, `cat | sh -c "$UPLOAD"`)
 	w := d.stall(t)
 	d.truncateSource()
-	noError(t, d.gate.Close())
+	testenv.Must(t, d.gate.Close())
 	d.checkKilled(t, w, exitAborted)
 }
 
 // smallVolume returns a directory with vol.img, whose archive fits in any pipe.
 func smallVolume(t *testing.T) string {
 	dir := t.TempDir()
-	noError(t, makeVolume(filepath.Join(dir, "vol.img"), mkfs.Options{}, false))
+	testenv.Must(t, makeVolume(filepath.Join(dir, "vol.img"), mkfs.Options{}, false))
 	return dir
 }
 
@@ -123,7 +123,7 @@ func TestUnreadPipeAbortsDump(t *testing.T) {
 	for _, flag := range []string{"-b10", "-b1000", "--compress=zstd", "--compress=gzip"} {
 		cmd := warmdump(t, smallVolume(t), "dump", "-0uf", "-", flag, "--no-cache", "vol.img")
 		w, archive := awaitOutput(t, cmd)
-		noError(t, archive.Close())
+		testenv.Must(t, archive.Close())
 		w.await("error: standard output: ")
 		w.exit(exitAborted)
 		checkNotRecorded(t, cmd.Dir)
@@ -146,14 +146,11 @@ func TestPipeToRestoreSucceeds(t *testing.T) {
 			reader := exec.Command("sh", "-c", c.reader)
 			reader.Dir, reader.Env = t.TempDir(), cmd.Env
 			r, w, err := os.Pipe()
-			noError(t, err)
+			testenv.Must(t, err)
 			cmd.Stdout, reader.Stdin = w, r
-			noError(t, cmd.Start())
-			noError(t, w.Close())
-			noError(t, reader.Start())
-			noError(t, r.Close())
-			noError(t, cmd.Wait())
-			noError(t, reader.Wait())
+			testenv.Must(t, cmd.Start(), w.Close())
+			testenv.Must(t, reader.Start(), r.Close())
+			testenv.Must(t, cmd.Wait(), reader.Wait())
 		})
 	}
 }

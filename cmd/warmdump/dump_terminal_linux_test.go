@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // onTerminal starts cmd with a terminal of its own for its messages, and returns the file to type into.
@@ -20,11 +21,11 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) (*watched, *os.File) {
 		t.Skipf("needs a pseudo-terminal: %v", err)
 	}
 	t.Cleanup(func() { master.Close() })
-	noError(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	testenv.Must(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
-	noError(t, err)
+	testenv.Must(t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	noError(t, err)
+	testenv.Must(t, err)
 	defer terminal.Close()
 	cmd.Stderr = terminal
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
@@ -33,14 +34,14 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) (*watched, *os.File) {
 
 func press(t *testing.T, keyboard *os.File, keys string) {
 	_, err := keyboard.WriteString(keys)
-	noError(t, err)
+	testenv.Must(t, err)
 }
 
 func TestTerminalShowsBar(t *testing.T) {
 	t.Parallel()
 	cmd := warmdump(t, t.TempDir(), "dump", "-0f", "-", "--no-cache", ufstest.Sample(t))
 	archive, err := cmd.StdoutPipe()
-	noError(t, err)
+	testenv.Must(t, err)
 	w, _ := onTerminal(t, cmd)
 	seen := make(chan struct{})
 	go func() {

@@ -21,13 +21,6 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-func noError(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func succeed(t testing.TB, cmd *exec.Cmd) {
 	t.Helper()
 	if output, err := cmd.CombinedOutput(); err != nil {
@@ -38,9 +31,7 @@ func succeed(t testing.TB, cmd *exec.Cmd) {
 // readStats reads the stats.json of a dump or a mount, whose fields are among those of a dump.
 func readStats(t testing.TB, dir string) (report job.Report) {
 	t.Helper()
-	content, err := os.ReadFile(filepath.Join(dir, "stats.json"))
-	noError(t, err)
-	noError(t, json.Unmarshal(content, &report))
+	testenv.Must(t, json.Unmarshal(testenv.ReadFile(t, filepath.Join(dir, "stats.json")), &report))
 	return report
 }
 
@@ -57,9 +48,9 @@ func watch(t *testing.T, cmd *exec.Cmd, from io.Reader) *watched {
 	if from == nil {
 		var err error
 		from, err = cmd.StderrPipe()
-		noError(t, err)
+		testenv.Must(t, err)
 	}
-	noError(t, cmd.Start())
+	testenv.Must(t, cmd.Start())
 	timer := time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() })
 	t.Cleanup(func() { timer.Stop() })
 	return &watched{t: t, cmd: cmd, messages: bufio.NewReader(from)}
@@ -93,10 +84,10 @@ func stalledDump(t *testing.T, dir, image string) (*watched, io.ReadCloser) {
 // awaitOutput starts a command, and reads the first byte that it writes to its pipe.
 func awaitOutput(t *testing.T, cmd *exec.Cmd) (*watched, io.ReadCloser) {
 	archive, err := cmd.StdoutPipe()
-	noError(t, err)
+	testenv.Must(t, err)
 	w := watch(t, cmd, nil)
 	_, err = archive.Read(make([]byte, 1))
-	noError(t, err)
+	testenv.Must(t, err)
 	return w, archive
 }
 
@@ -107,7 +98,7 @@ func checkAborted(t *testing.T, dir string) {
 		t.Errorf("report: %+v", report)
 	}
 	entries, err := os.ReadDir(dir)
-	noError(t, err)
+	testenv.Must(t, err)
 	for _, entry := range entries {
 		if name := entry.Name(); name != "stats.json" && name != "cache" && name != "next" {
 			t.Errorf("%s was left behind", name)
@@ -123,7 +114,7 @@ func TestSignalAbortsDump(t *testing.T) {
 		}
 		dir := t.TempDir()
 		w, _ := stalledDump(t, dir, ufstest.Sample(t))
-		noError(t, w.cmd.Process.Signal(sig))
+		testenv.Must(t, w.cmd.Process.Signal(sig))
 		w.await(sig.String())
 		w.exit(exitAborted)
 		checkAborted(t, dir)
@@ -133,11 +124,11 @@ func TestSignalAbortsDump(t *testing.T) {
 func TestSignalRemovesUnfinishedFile(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	noError(t, syscall.Mkfifo(filepath.Join(dir, "next"), 0o600)) // Volume 2 has no reader, so the dump blocks there.
+	testenv.Must(t, syscall.Mkfifo(filepath.Join(dir, "next"), 0o600)) // Volume 2 has no reader, so the dump blocks there.
 	cmd := warmdump(t, dir, "dump", "-0u", "--stats=stats.json", "-B100", "-fout.dump,next", ufstest.Sample(t))
 	w := watch(t, cmd, nil)
 	w.await("Closing out.dump")
-	noError(t, cmd.Process.Signal(syscall.SIGTERM))
+	testenv.Must(t, cmd.Process.Signal(syscall.SIGTERM))
 	w.exit(exitAborted)
 	checkAborted(t, dir)
 }
@@ -146,7 +137,7 @@ func TestClosedPipeAbortsDump(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	w, archive := stalledDump(t, dir, ufstest.Sample(t))
-	noError(t, archive.Close())
+	testenv.Must(t, archive.Close())
 	w.await("standard output: broken pipe")
 	w.exit(exitAborted)
 	checkAborted(t, dir)
@@ -168,10 +159,10 @@ func TestFullDiskAbortsDump(t *testing.T) {
 func TestSignalPrintsProgress(t *testing.T) {
 	t.Parallel()
 	w, archive := stalledDump(t, t.TempDir(), ufstest.Sample(t))
-	noError(t, w.cmd.Process.Signal(syscall.SIGUSR1))
+	testenv.Must(t, w.cmd.Process.Signal(syscall.SIGUSR1))
 	w.await("% done, finished in ")
 	_, err := io.Copy(io.Discard, archive)
-	noError(t, err)
+	testenv.Must(t, err)
 	w.exit(0)
 }
 
@@ -182,7 +173,7 @@ func largeVolume(t *testing.T) (image string, truncate func()) {
 	runs, _ := fs.WriteFile("big", make([]byte, 32<<20)).Map()
 	fs.Sync()
 	last := runs[len(runs)-1]
-	return fs.Path, func() { noError(t, os.Truncate(fs.Path, last.Offset+last.Length-4096)) }
+	return fs.Path, func() { testenv.Must(t, os.Truncate(fs.Path, last.Offset+last.Length-4096)) }
 }
 
 func TestVanishingSourceAbortsDump(t *testing.T) {
@@ -192,7 +183,7 @@ func TestVanishingSourceAbortsDump(t *testing.T) {
 	w, archive := stalledDump(t, dir, image)
 	truncate()
 	_, err := io.Copy(io.Discard, archive)
-	noError(t, err)
+	testenv.Must(t, err)
 	w.await("error: ")
 	w.exit(exitAborted)
 	checkAborted(t, dir)
@@ -202,19 +193,18 @@ func TestLostLogDoesNotStopDump(t *testing.T) {
 	t.Parallel()
 	cmd := warmdump(t, t.TempDir(), "dump", "-0f", "out.dump", "--no-cache", ufstest.Sample(t))
 	messages, err := cmd.StderrPipe()
-	noError(t, err)
-	noError(t, messages.Close())
-	noError(t, cmd.Run())
+	testenv.Must(t, err)
+	testenv.Must(t, messages.Close(), cmd.Run())
 }
 
 func TestSourceWithoutPermission(t *testing.T) {
 	t.Parallel()
 	// An ordinary user must reach the program and the image, which t.TempDir forbids.
 	dir, err := os.MkdirTemp("/tmp", "warmdump-test")
-	noError(t, err)
+	testenv.Must(t, err)
 	defer os.RemoveAll(dir)
-	noError(t, os.Chmod(dir, 0o755))
-	noError(t, os.WriteFile(filepath.Join(dir, "vol.img"), nil, 0))
+	testenv.Must(t, os.Chmod(dir, 0o755))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "vol.img"), nil, 0))
 	cmd := warmdump(t, dir, "dump", "-0f", "-", "--no-cache", "vol.img")
 	if os.Geteuid() == 0 {
 		succeed(t, exec.Command("install", "-m", "755", cmd.Path, dir))
@@ -261,13 +251,12 @@ func TestStockRestoreRebuildsHome(t *testing.T) {
 	testenv.Tool(t, "restore")
 	dir, home := t.TempDir(), ufstest.Nights(t, "home")
 	tree := filepath.Join(dir, "tree")
-	noError(t, os.Mkdir(tree, 0o700))
+	testenv.Must(t, os.Mkdir(tree, 0o700))
 	// Debian's restore takes nanoseconds for microseconds, and so sets few of the times.
 	ignore := []ufstest.Column{ufstest.Mtime}
 	if os.Geteuid() != 0 {
 		ignore = append(ignore, ufstest.UID, ufstest.GID)
 	}
-	notRestored := func(r ufstest.Row) bool { return r.Path == "." || r.Path == "./restoresymtable" }
 	for night := range testenv.Scale(1, ufstest.LastNight+1) {
 		if night > 0 {
 			home.Advance()

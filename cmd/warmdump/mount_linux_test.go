@@ -18,7 +18,7 @@ func whileMounted(t *testing.T, dir string, end os.Signal, use func(mnt string),
 	t.Helper()
 	testenv.FUSE(t)
 	mnt := filepath.Join(dir, "mnt")
-	noError(t, os.MkdirAll(mnt, 0o700))
+	testenv.Must(t, os.MkdirAll(mnt, 0o700))
 	fusermount := testenv.Tool(t, "fusermount3")
 	defer func() {
 		if exec.Command(fusermount, "-uz", mnt).Run() == nil {
@@ -29,7 +29,7 @@ func whileMounted(t *testing.T, dir string, end os.Signal, use func(mnt string),
 	w := watch(t, cmd, nil)
 	w.await("warmdump: serving ")
 	use(mnt)
-	noError(t, cmd.Process.Signal(end))
+	testenv.Must(t, cmd.Process.Signal(end))
 	w.exit(0)
 }
 
@@ -65,7 +65,7 @@ func TestMountAndDumpWarmEachOther(t *testing.T) {
 func TestMountRaw(t *testing.T) {
 	dir, data := t.TempDir(), bytes.Repeat([]byte("no volume\n"), 50000)
 	for _, name := range []string{"monday", "copy"} {
-		noError(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 		whileMounted(t, dir, syscall.SIGINT, func(mnt string) {
 			if got, err := os.ReadFile(filepath.Join(mnt, "disk")); err != nil || !bytes.Equal(got, data) {
 				t.Errorf("got %d bytes, %v", len(got), err)

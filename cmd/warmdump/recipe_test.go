@@ -19,8 +19,7 @@ import (
 
 // recipe returns the shell blocks of a section of docs/recipes.md.
 func recipe(t *testing.T, heading string) (blocks []string) {
-	page, err := os.ReadFile(filepath.Join(testenv.Checkout(), "docs", "recipes.md"))
-	noError(t, err)
+	page := testenv.ReadFile(t, filepath.Join(testenv.Checkout(), "docs", "recipes.md"))
 	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
@@ -45,8 +44,8 @@ func TestCronRecipe(t *testing.T) {
 	options := mkfs.Options{Size: 4 << 20, Time: first.Add(-time.Hour)}
 	home, others := mkfs.New(t, options), mkfs.New(t, options)
 	others.Sync()
-	noError(t, os.Mkdir(backup, 0o700))
-	noError(t, os.WriteFile(filepath.Join(dir, "fstab"), fmt.Appendf(nil, "%s /home ufs rw 1 2\n%s /var ufs rw 1 2\n", home.Path, others.Path), 0o600))
+	testenv.Must(t, os.Mkdir(backup, 0o700))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "fstab"), fmt.Appendf(nil, "%s /home ufs rw 1 2\n%s /var ufs rw 1 2\n", home.Path, others.Path), 0o600))
 	run := func(now time.Time, script string) ([]byte, error) {
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf("date() { command date -d @%d \"$@\"; }\n%s", now.Unix(), script))
 		cmd.Dir, cmd.Env = backup, slices.Concat(warmdump(t, dir).Env, []string{"BACKUP=" + backup, "HOME=" + dir})
@@ -66,7 +65,7 @@ func TestCronRecipe(t *testing.T) {
 		if diff := dumptest.Differences(want, got, "./restoresymtable"); err != nil || diff != "" {
 			t.Fatalf("%s: %v\n%s%s", to, err, output, diff)
 		}
-		noError(t, os.RemoveAll(filepath.Join(dir, to)))
+		testenv.Must(t, os.RemoveAll(filepath.Join(dir, to)))
 	}
 
 	const idle, missedSunday, damagedSunday, damaged, repeated, nights = 7, 14, 21, 23, 25, 38
@@ -91,7 +90,7 @@ func TestCronRecipe(t *testing.T) {
 			restores(newest, "newest", trees[night-1])
 		case repeated:
 			_, err := run(now, nightly)
-			noError(t, err)
+			testenv.Must(t, err)
 			fallthrough
 		default:
 			if output, err := run(now, nightly); err != nil || len(output) > 0 {
@@ -106,7 +105,7 @@ func TestCronRecipe(t *testing.T) {
 	}
 	count := func(pattern string) int {
 		names, err := filepath.Glob(filepath.Join(backup, pattern))
-		noError(t, err)
+		testenv.Must(t, err)
 		return len(names)
 	}
 	if got := count("home.*.zst"); got != nights-3+1 {
@@ -115,9 +114,9 @@ func TestCronRecipe(t *testing.T) {
 
 	// A fifth full dump makes the first week too old.
 	_, err := run(first.AddDate(0, 0, 42), nightly)
-	noError(t, err)
+	testenv.Must(t, err)
 	_, err = run(first, prune)
-	noError(t, err)
+	testenv.Must(t, err)
 	if count("home.*.0.zst") != 4 || count("home.2026-06-06*") != 0 || count("home.2026-06-07*") != 3 {
 		t.Errorf("%d full dumps and %d files are left", count("home.*.0.zst"), count("home.*"))
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/binary"
-	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -12,15 +11,12 @@ import (
 
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-func noise(kib int) []byte {
-	data := make([]byte, kib<<10)
-	_, _ = rand.NewChaCha8([32]byte{byte(kib)}).Read(data)
-	return data
-}
+func noise(kib int) []byte { return dumptest.Noise(byte(kib), kib<<10) }
 
 // makeVolume makes a volume that was last changed on Mon Jun 1 09:00:00 2026
 // UTC. It holds /etc/motd, /link and 300 KiB in /data.
@@ -104,14 +100,15 @@ func night(ts *testscript.TestScript, args []string) {
 	}
 }
 
+// notRestored selects the rows that are not compared: the root, and the stock restore's own state file.
+func notRestored(r ufstest.Row) bool { return r.Path == "." || r.Path == "./restoresymtable" }
+
 // matches compares a restored tree with an image. It leaves out what Debian's
 // restore cannot set: owners unless run by root, and times with nanoseconds.
 func matches(ts *testscript.TestScript, args []string) {
 	t := scriptTest(ts)
-	got := ufstest.ReadTree(t, ts.MkAbs(args[1])).Without(func(r ufstest.Row) bool {
-		return r.Path == "." || r.Path == "./restoresymtable"
-	})
-	want := ufstest.ReadImage(t, ts.MkAbs(args[0])).Without(func(r ufstest.Row) bool { return r.Path == "." })
+	got := ufstest.ReadTree(t, ts.MkAbs(args[1])).Without(notRestored)
+	want := ufstest.ReadImage(t, ts.MkAbs(args[0])).Without(notRestored)
 	if diff := want.Diff(got, ufstest.UID, ufstest.GID, ufstest.Mtime); diff != "" {
 		ts.Fatalf("%s", diff)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,13 +14,14 @@ import (
 	"github.com/warmdump/warmdump/diskcache"
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/ufs/bench/pagecache"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 const workerArgument = "be-a-worker"
 
 func TestMain(m *testing.M) {
-	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
 	if slices.Contains(os.Args, workerArgument) {
 		if err := Work(context.Background(), os.Stdin, os.Stdout); err != nil {
 			fmt.Fprintln(os.Stderr, err)
@@ -43,39 +43,30 @@ func setUp(t *testing.T, files int, finish func(*mkfs.FS)) Options {
 	t.Helper()
 	image := filepath.Join(t.TempDir(), "disk.img")
 	fs, err := mkfs.Create(image, mkfs.Options{Size: 32 << 20, Time: firstDay})
-	check(t, err)
-	noise, data := rand.NewChaCha8([32]byte{}), make([]byte, fileSize)
+	testenv.Must(t, err)
 	for i := range files {
 		if i == files-1 {
 			fs.Advance(24 * time.Hour)
 		}
-		_, _ = noise.Read(data)
-		fs.WriteFile(fmt.Sprint("file", i), data)
+		fs.WriteFile(fmt.Sprint("file", i), dumptest.Noise(byte(i), fileSize))
 	}
 	fs.Advance(time.Hour)
 	if finish != nil {
 		finish(fs)
 	}
-	check(t, fs.Close())
+	testenv.Must(t, fs.Close())
 	self, err := os.Executable()
-	check(t, err)
+	testenv.Must(t, err)
 	return Options{
 		Source: image, Runs: 1, Worker: []string{self, workerArgument},
 		Cache: tier.Options{RAM: 64 << 20, Dir: filepath.Join(t.TempDir(), "cache")},
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func measure(t *testing.T, o Options) (*Report, map[Mode]Figures) {
 	t.Helper()
 	r, err := Run(t.Context(), o)
-	check(t, err)
+	testenv.Must(t, err)
 	if !r.SameArchive {
 		t.Errorf("the archives differ: %+v", r)
 	}
@@ -96,7 +87,7 @@ func wantUnproved(t *testing.T, f Figures, cause string) {
 func entries(t *testing.T, dir string) (names []string) {
 	t.Helper()
 	found, err := os.ReadDir(dir)
-	check(t, err)
+	testenv.Must(t, err)
 	for _, e := range found {
 		names = append(names, e.Name())
 	}
@@ -142,8 +133,8 @@ func TestFilesThatStayInThePageCacheAreNotWarmDisk(t *testing.T) {
 	}
 	defer os.RemoveAll(dir)
 	file := filepath.Join(dir, "file")
-	check(t, os.WriteFile(file, make([]byte, 64<<10), 0o600))
-	check(t, pagecache.Drop(file))
+	testenv.Must(t, os.WriteFile(file, make([]byte, 64<<10), 0o600))
+	testenv.Must(t, pagecache.Drop(file))
 	if share, _ := pagecache.Resident(file); share == 0 {
 		t.Skip("/dev/shm is not a tmpfs")
 	}
@@ -162,7 +153,7 @@ func TestDataLargerThanRAM(t *testing.T) {
 func TestTheRealCacheGivesItsBudgetAndIsLeftAlone(t *testing.T) {
 	o := setUp(t, 30, nil)
 	real, err := diskcache.OpenDir(o.Cache.Dir, diskcache.Options{Budget: 3 << 20})
-	check(t, err)
+	testenv.Must(t, err)
 	real.Close()
 	before := entries(t, o.Cache.Dir)
 	_, f := measure(t, o)
@@ -198,13 +189,13 @@ func TestAChangedVolumeGivesDifferentArchives(t *testing.T) {
 	o.Progress = func(mode Mode, _ int) {
 		if mode == WarmDisk {
 			fs, err := mkfs.Open(o.Source, mkfs.Options{})
-			check(t, err)
+			testenv.Must(t, err)
 			fs.WriteFile("file0", []byte("changed"))
-			check(t, fs.Close())
+			testenv.Must(t, fs.Close())
 		}
 	}
 	r, err := Run(t.Context(), o)
-	check(t, err)
+	testenv.Must(t, err)
 	if r.SameArchive {
 		t.Error("the change went unnoticed")
 	}
@@ -219,7 +210,7 @@ func TestAnInterruptedBenchRemovesItsPrivateScratchCache(t *testing.T) {
 	o.Progress = func(mode Mode, _ int) {
 		if mode == WarmDisk {
 			info, err := os.Stat(filepath.Join(parent, entries(t, parent)[0]))
-			if check(t, err); info.Mode().Perm() != 0o700 {
+			if testenv.Must(t, err); info.Mode().Perm() != 0o700 {
 				t.Errorf("the scratch cache has mode %v", info.Mode())
 			}
 			cancel()

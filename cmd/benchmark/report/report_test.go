@@ -2,24 +2,18 @@ package report
 
 import (
 	"encoding/xml"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-)
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
+)
 
 func TestSavedResultsBecomeThePage(t *testing.T) {
 	dir := t.TempDir()
 	saved := filepath.Join(dir, "results.json")
 	r, err := Load(saved)
-	check(t, err)
+	testenv.Must(t, err)
 	if r.Write(dir) == nil {
 		t.Error("a page was written from nothing")
 	}
@@ -38,13 +32,12 @@ func TestSavedResultsBecomeThePage(t *testing.T) {
 		"restore/home/tar":        {Seconds: 2},
 		"restore/home/restore":    {Seconds: 2.75},
 	}
-	check(t, r.Save(saved))
+	testenv.Must(t, r.Save(saved))
 	r, err = Load(saved)
-	check(t, err)
-	check(t, r.Write(dir))
+	testenv.Must(t, err)
+	testenv.Must(t, r.Write(dir))
 
-	page, err := os.ReadFile(filepath.Join(dir, "performance.md"))
-	check(t, err)
+	page := testenv.ReadFile(t, filepath.Join(dir, "performance.md"))
 	for _, want := range []string{
 		"| `home` level 0, cold, `hdd` | ≤ 2 × stream | 2.00 met | 3.00 **missed** |",
 		"| `home` level 0, cold, `cloud` | ≤ 0.9 × stream | – |  |",
@@ -62,14 +55,13 @@ func TestSavedResultsBecomeThePage(t *testing.T) {
 		}
 	}
 
-	svg, err := os.ReadFile(filepath.Join(dir, "performance.svg"))
-	check(t, err)
+	svg := testenv.ReadFile(t, filepath.Join(dir, "performance.svg"))
 	var chart struct {
 		Rects []struct {
 			Width string `xml:"width,attr"`
 		} `xml:"rect"`
 	}
-	check(t, xml.Unmarshal(svg, &chart))
+	testenv.Must(t, xml.Unmarshal(svg, &chart))
 	if len(chart.Rects) != 5 || chart.Rects[1].Width != "420.0" || chart.Rects[3].Width != "46.7" {
 		t.Errorf("the bars are not to scale: %+v", chart)
 	}
@@ -78,7 +70,7 @@ func TestSavedResultsBecomeThePage(t *testing.T) {
 func TestTheGeneratedVolumeStandsInForHome(t *testing.T) {
 	r := Results{Home: "aged", Scale: 1, Figures: map[string]Figure{"stream/aged/hdd/dd": {Seconds: 5}, "dump/aged/hdd/cold": {Seconds: 5}}}
 	page, err := r.page()
-	check(t, err)
+	testenv.Must(t, err)
 	if !strings.Contains(page, "| `aged` level 0, cold, `hdd` | ≤ 2 × stream | 1.00 met |\n") || strings.Count(page, "| `aged` | `hdd` |") != 1 {
 		t.Errorf("got\n%s", page)
 	}
