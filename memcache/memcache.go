@@ -6,7 +6,7 @@ package memcache
 
 import "sync"
 
-// entryCost is what the map and the list spend on an entry.
+// entryCost is the memory that the map and the list use for each entry.
 const entryCost = 192
 
 // LRU is safe for concurrent use. It shares the slices that it is given and
@@ -17,7 +17,8 @@ type LRU[K comparable] struct {
 	used     int64
 	reserved int64
 	entries  map[K]*entry[K]
-	ring     entry[K] // ring.next is the newest, ring.prev the oldest
+	// ring is the head of a circular list. Its next entry is the newest, and its previous entry the oldest.
+	ring entry[K]
 }
 
 type entry[K comparable] struct {

@@ -15,9 +15,11 @@ const (
 	// of a lookup, a wake-up and a write, and a batch still fits a CPU's cache.
 	batchBytes  = MaxPiece
 	batchPieces = 256
+	// pieceCost is the memory for a piece's bookkeeping, including a client's tag.
+	pieceCost = 896
 )
 
-// load is one piece on its way.
+// load is the work of fetching one piece.
 type load struct {
 	Piece
 	batch  *batch
@@ -28,40 +30,44 @@ type load struct {
 	err    error
 	// leader is another reader's load of the same piece, whose bytes this one shares.
 	leader *load
-	// leads says that this load is the one that others may follow.
+	// leads says that other readers may share this load, and that its bytes go to the RAM tier.
 	leads bool
 }
 
-// batch is the unit that moves through the cache: consecutive pieces of one reader.
+// batch is the unit that moves through the cache. It holds consecutive pieces of one reader.
 type batch struct {
 	loads   []load
 	extents []Extent
-	// size is the bytes of all pieces, and once those of the Once pieces.
+	// size is the total of all pieces, and once is the total of those marked Once.
 	size, once int64
-	// slab is where a stream's Once pieces go, at this place in its arena. The
-	// others belong to the RAM tier.
+	// slab receives a stream's Once pieces. It is the part of the window's arena at place.
 	slab  []byte
 	place Extent
-	// heap is what the batch has reserved for pieces bound for the RAM tier.
+	// heap is the memory allocated for the pieces that go to the RAM tier.
 	heap int64
-	// stream is the window that the batch belongs to, or nil.
-	stream *window
+	// window is nil for a batch of Get or Prefetch. A batch of Get is urgent.
+	window *window
 	urgent bool
 
+	// pending counts the requests that the elevator has yet to finish.
 	pending atomic.Int32
-	// users are the reader and the spiller; the last of them recycles the batch.
+	// users counts the reader and the spiller. The last of them frees the batch's memory.
 	users   atomic.Int32
 	failing sync.Mutex
 	// arrived runs when every load has its bytes, just before done is closed.
 	arrived func()
 	done    chan struct{}
-	// settled is when that was.
-	settled time.Time
+	// stored, if it is not nil, is closed once a spiller is done with the batch.
+	stored    chan struct{}
+	arrivedAt time.Time
 }
 
-// fits reports whether the batch can take a piece of this size.
-func (b *batch) fits(size int64) bool {
-	return len(b.loads) == 0 || len(b.loads) < batchPieces && b.size+size <= batchBytes
+// cost returns the memory that the batch takes while it is in flight.
+func (b *batch) cost() int64 { return b.size + int64(len(b.loads))*pieceCost }
+
+// fits reports whether the batch can take a piece of this size, and still cost no more than maxCost.
+func (b *batch) fits(size, maxCost int64) bool {
+	return len(b.loads) == 0 || len(b.loads) < batchPieces && b.size+size <= batchBytes && b.cost()+size+pieceCost <= maxCost
 }
 
 func (b *batch) add(p *Piece, size int64) {
@@ -101,7 +107,7 @@ func (l *load) wait(ctx context.Context) ([]byte, error) {
 	}
 }
 
-// request is one extent to be read from the source, and where it goes.
+// request is one extent to be read from the source, with the buffer for it.
 type request struct {
 	offset int64
 	into   []byte

@@ -1,25 +1,27 @@
 package tier
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/warmdump/warmdump/diskcache"
 	"github.com/warmdump/warmdump/memcache"
 )
 
-// MinRAM is the least that [Options.RAM] is taken to be.
+// MinRAM is the smallest RAM budget. A smaller [Options.RAM] is raised to it.
 const MinRAM = 4 << 20
 
 // Options configures a Cache.
 type Options struct {
-	// RAM is the bytes for cached pieces and for buffers.
+	// RAM is the budget, in bytes, for cached pieces and buffers together.
 	RAM int64
-	// Dir holds the disk tier. Without it there is none.
+	// Dir is the directory of the disk tier. If it is empty, there is no disk tier.
 	Dir string
-	// Budget bounds Dir. Zero means what Dir remembers, or the default.
+	// Budget limits the bytes in Dir. Zero means the limit that Dir remembers, or else the default.
 	Budget int64
-	// Warn is told, in a line, of each fault of the disk tier.
+	// Warn receives one line for each fault of the disk tier.
 	Warn func(string)
 }
 
@@ -28,7 +30,8 @@ type Options struct {
 type Cache struct {
 	options Options
 	ram     *memcache.LRU[ramKey]
-	// dir is opened by the first volume that wants it, since that writes.
+	budget  budget
+	// dir is opened only when a volume needs it, because opening it writes to the disk.
 	dir     *diskcache.Dir
 	dirOnce sync.Once
 
@@ -38,7 +41,8 @@ type Cache struct {
 	retired Stats
 }
 
-// ramKey holds stamp and trust, so that no copy outlives the rereading of its piece.
+// ramKey names a piece in the RAM tier. It includes the stamp and the trust, so
+// that a piece that must be read again does not find its older copy.
 type ramKey struct {
 	Key
 	version, stamp uint64
@@ -46,14 +50,16 @@ type ramKey struct {
 	trust          Trust
 }
 
-// Open returns a cache. It cannot fail: a directory that cannot be used costs a
-// warning and the disk tier.
+// Open returns a cache. It cannot fail: if the directory cannot be used, the cache
+// gives a warning and works without the disk tier.
 func Open(o Options) *Cache {
 	o.RAM = max(o.RAM, MinRAM)
 	if o.Warn == nil {
 		o.Warn = func(string) {}
 	}
-	return &Cache{options: o, ram: memcache.New[ramKey](o.RAM), ids: map[string]uint32{}, open: map[*Volume]struct{}{}}
+	c := &Cache{options: o, ram: memcache.New[ramKey](o.RAM), ids: map[string]uint32{}, open: map[*Volume]struct{}{}}
+	c.budget.free.Store(o.RAM)
+	return c
 }
 
 // openDir returns nil if the directory cannot be used.
@@ -73,8 +79,8 @@ func (c *Cache) openDir() *diskcache.Dir {
 // Dir returns where the disk tier lives, or "" if there is none.
 func (c *Cache) Dir() string { return c.options.Dir }
 
-// Expect tells the disk tier that so many more bytes are going to be written to the
-// file system with this device number. Call it after opening a volume.
+// Expect tells the disk tier to leave room for bytes that the client is about to write
+// to the file system with this device number. Call it after opening a volume.
 func (c *Cache) Expect(device uint64, bytes int64) {
 	if c.dir != nil {
 		c.dir.Expect(device, bytes)
@@ -96,7 +102,13 @@ func (c *Cache) RAM() int64 { return c.options.RAM }
 
 // Reserve counts memory that the client holds against [Options.RAM]. A negative
 // number gives it back.
-func (c *Cache) Reserve(bytes int64) { c.ram.Reserve(bytes) }
+func (c *Cache) Reserve(bytes int64) {
+	c.budget.claim(bytes)
+	c.ram.Reserve(bytes)
+}
+
+// Spare returns the part of the RAM budget that is not reserved or held by reads in progress.
+func (c *Cache) Spare() int64 { return c.budget.free.Load() }
 
 // Stats sums the counters of every volume that this cache has opened.
 func (c *Cache) Stats() Stats {
@@ -104,7 +116,7 @@ func (c *Cache) Stats() Stats {
 	defer c.mu.Unlock()
 	total := c.retired
 	for v := range c.open {
-		total.add(v.Stats())
+		total = total.plus(v.Stats(), 1)
 	}
 	return total
 }
@@ -112,10 +124,7 @@ func (c *Cache) Stats() Stats {
 // Close closes the volumes that are still open, and then the directory.
 func (c *Cache) Close() {
 	c.mu.Lock()
-	var open []*Volume
-	for v := range c.open {
-		open = append(open, v)
-	}
+	open := slices.Collect(maps.Keys(c.open))
 	c.mu.Unlock()
 	for _, v := range open {
 		v.Close()
@@ -127,7 +136,7 @@ func (c *Cache) Close() {
 	}
 }
 
-func (c *Cache) enrol(v *Volume, name string) {
+func (c *Cache) register(v *Volume, name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, known := c.ids[name]; !known {
@@ -140,6 +149,6 @@ func (c *Cache) enrol(v *Volume, name string) {
 func (c *Cache) retire(v *Volume) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.retired.add(v.Stats())
+	c.retired = c.retired.plus(v.Stats(), 1)
 	delete(c.open, v)
 }

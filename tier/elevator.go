@@ -1,7 +1,9 @@
 package tier
 
 import (
+	"context"
 	"io/fs"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,57 +12,51 @@ import (
 )
 
 const (
-	// A gap is read through when that costs less than another request: up to
-	// shortGap always, and up to longGap while the read is still below smallRead.
-	shortGap  = 4 << 10
-	longGap   = 32 << 10
-	smallRead = 64 << 10
-
-	// A jump of more than farJump waits while requests are pouring in, or the
-	// head would leave them behind for the next sweep. It waits for a lull of at
-	// most maxLull, and no longer than maxLulls of them.
-	farJump  = 2 << 20
+	// While requests keep arriving, the elevator delays a seek of more than longSeek, since
+	// those that it passes must wait for the next sweep. It seeks once no request has come
+	// for a moment of at most maxLull, or after maxLulls such moments.
+	longSeek = 2 << 20
 	maxLull  = 4 * time.Millisecond
 	maxLulls = 24
 )
 
-// elevator reads requests from the source in rising sweeps, merging neighbours,
-// with several reads in flight.
+// elevator reads requests from the source in sweeps of rising offsets. It merges
+// neighbouring requests, and keeps several reads in flight.
 type elevator struct {
-	source  *source.File
-	readers int
-	maxRead int64
+	readLimits
+	source source.Source
+	hints  source.Hints
+	// open ends when the volume is closed. Every request fails from then on.
+	open context.Context
 	// badInARow counts the sectors that have failed since any read worked.
 	badInARow atomic.Int64
 
-	mu      sync.Mutex
-	work    sync.Cond
-	stopped bool
-	// started and idle count readers, which start only when there is work for them.
+	mu   sync.Mutex
+	work sync.Cond
+	// started and idle count the reader goroutines, which start only when there is work for them.
 	started, idle int
-	// head is where the sweep has got to. Requests behind it wait for the next.
+	// head is the offset that the sweep has reached. Requests behind it wait for the next sweep.
 	head          int64
 	ahead, behind requestHeap
-	// urgent holds what a reader is waiting for right now.
+	// urgent holds the requests that a caller of Get is waiting for. They go first.
 	urgent requestHeap
 
-	// latency is a running mean of how long a read takes.
-	latency                       time.Duration
+	// readTime is a running mean of how long a read takes.
+	readTime                      time.Duration
 	lastSubmitted, lastDispatched time.Time
 }
 
-// newElevator gives a small window few readers: what is in flight can no longer
-// be sorted with what comes next.
-func newElevator(src *source.File, ram int64) *elevator {
-	e := &elevator{source: src, readers: int(min(max(ram>>22, 4), 16)), maxRead: 512 << 10}
-	if ram < 64<<20 {
-		e.maxRead = 128 << 10
-	}
+func newElevator(open context.Context, src source.Source, ram int64) *elevator {
+	e := &elevator{readLimits: limitsFor(src.Hints(), ram), source: src, hints: src.Hints(), open: open}
 	e.work.L = &e.mu
+	context.AfterFunc(open, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.idle = 0
+		e.work.Broadcast()
+	})
 	return e
 }
-
-func (e *elevator) memory() int64 { return int64(e.readers) * e.maxRead }
 
 func (e *elevator) submit(requests []request, urgent bool) {
 	e.mu.Lock()
@@ -97,35 +93,28 @@ func (e *elevator) wake() {
 		e.work.Signal()
 	} else if e.started < e.readers {
 		e.started++
-		go e.read()
+		go e.serve()
 	}
-}
-
-// stop lets the readers end, and fails what is still queued.
-func (e *elevator) stop() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.stopped, e.idle = true, 0
-	e.work.Broadcast()
 }
 
 func (e *elevator) queued() bool { return len(e.urgent)+len(e.ahead)+len(e.behind) > 0 }
 
-// pause returns how long the next jump should wait. A fast device never does.
+// pause returns how long to delay the next seek. It is zero for a fast disk, and for a remote source.
 func (e *elevator) pause() time.Duration {
-	lull := min(e.latency/4, maxLull)
-	if lull < time.Millisecond || e.stopped || len(e.urgent) > 0 || len(e.ahead) > 0 && e.ahead[0].offset-e.head < farJump {
+	lull := min(e.readTime/4, maxLull)
+	nextIsNear := len(e.ahead) > 0 && e.ahead[0].offset-e.head < longSeek
+	if lull < time.Millisecond || e.hints.Latency > 0 || len(e.urgent) > 0 || nextIsNear || e.open.Err() != nil {
 		return 0
 	}
 	return min(time.Until(e.lastSubmitted.Add(lull)), time.Until(e.lastDispatched.Add(maxLulls*lull)))
 }
 
-// awaitTurn waits, with e.mu held, until a read is due. It reports false if
-// there will be none.
+// awaitTurn waits, with e.mu held, until a read is due. It reports false once
+// the volume is closed and no request is left.
 func (e *elevator) awaitTurn() bool {
 	for {
 		for !e.queued() {
-			if e.stopped {
+			if e.open.Err() != nil {
 				return false
 			}
 			e.idle++
@@ -143,15 +132,15 @@ func (e *elevator) awaitTurn() bool {
 
 // next waits for the requests that the next read will cover. It returns none
 // when the reader should end.
-func (e *elevator) next(run []request, lastTook time.Duration) (_ []request, span Extent, stopped bool) {
+func (e *elevator) next(run []request, lastTook time.Duration) (_ []request, span Extent) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if lastTook > 0 {
-		e.latency += (lastTook - e.latency) / 8
+		e.readTime += (lastTook - e.readTime) / 8
 	}
 	if !e.awaitTurn() {
 		e.started--
-		return nil, span, true
+		return nil, span
 	}
 	e.lastDispatched = time.Now()
 	if len(e.urgent) > 0 {
@@ -166,7 +155,7 @@ func (e *elevator) next(run []request, lastTook time.Duration) (_ []request, spa
 	if e.queued() {
 		e.wake()
 	}
-	return run, span, e.stopped
+	return run, span
 }
 
 // merge takes the queue's lowest request, and those that are worth reading with it.
@@ -177,7 +166,7 @@ func (e *elevator) merge(queue *requestHeap, run []request) ([]request, Extent) 
 	for len(*queue) > 0 {
 		r := (*queue)[0]
 		gap := r.offset - end
-		if r.end()-start > e.maxRead || gap > longGap || gap > shortGap && r.offset-start > smallRead {
+		if r.end()-start > e.maxRead || gap > e.longGap || gap > e.shortGap && r.offset-start > e.smallRead {
 			break
 		}
 		run, end = append(run, queue.pop()), max(end, r.end())
@@ -185,34 +174,34 @@ func (e *elevator) merge(queue *requestHeap, run []request) ([]request, Extent) 
 	return run, Extent{Offset: start, Length: end - start}
 }
 
-func (e *elevator) read() {
-	scratch := make([]byte, e.maxRead+source.Slack)
+// serve is the loop of one reader goroutine.
+func (e *elevator) serve() {
+	scratch := make([]byte, e.maxRead+e.hints.Slack())
 	var run []request
 	var took time.Duration
 	for {
 		var span Extent
-		var stopped bool
-		if run, span, stopped = e.next(run[:0], took); len(run) == 0 {
+		if run, span = e.next(run[:0], took); len(run) == 0 {
 			return
 		}
-		if stopped || unwanted(run) {
-			for _, r := range run {
-				r.fail(Extent{Offset: r.offset, Length: int64(len(r.into))}, fs.ErrClosed)
-				r.finish()
+		buffer, from := e.hints.Align(scratch, span.Offset, span.Length, e.source.Size())
+		err := fs.ErrClosed
+		wanted := e.open.Err() == nil && slices.ContainsFunc(run, request.wanted)
+		if wanted {
+			began := time.Now()
+			if err = e.source.Read(e.open, buffer, from); err == nil {
+				e.badInARow.Store(0)
 			}
-			continue
-		}
-		began := time.Now()
-		data, err := e.source.ReadBulk(scratch, span.Offset, span.Length)
-		took = time.Since(began)
-		if err == nil {
-			e.badInARow.Store(0)
+			took = time.Since(began)
 		}
 		for _, r := range run {
-			if err == nil {
-				copy(r.into, data[r.offset-span.Offset:])
-			} else {
-				e.salvage(r)
+			switch {
+			case err == nil:
+				copy(r.into, buffer[r.offset-from:])
+			case wanted:
+				e.salvage(r, scratch)
+			default:
+				r.fail(Extent{Offset: r.offset, Length: int64(len(r.into))}, err)
 			}
 			r.finish()
 		}
@@ -220,12 +209,8 @@ func (e *elevator) read() {
 	}
 }
 
-// unwanted reports whether every request is for a stream that has ended.
-func unwanted(run []request) bool {
-	for _, r := range run {
-		if w := r.load.batch.stream; w == nil || r.load.leads || !w.abandoned.Load() {
-			return false
-		}
-	}
-	return true
+// wanted is false if the request serves only a stream that has ended.
+func (r request) wanted() bool {
+	w := r.load.batch.window
+	return w == nil || r.load.leads || !w.abandoned.Load()
 }

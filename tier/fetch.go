@@ -1,13 +1,15 @@
 package tier
 
 import (
+	"cmp"
+	"context"
 	"sync/atomic"
 	"time"
 
 	"github.com/warmdump/warmdump/diskcache"
 )
 
-// A batch goes through plan, fetch and settle in turn, and then spill.
+// A batch goes through four steps in turn: plan, fetch, publish and spill.
 
 func (v *Volume) ramKey(p *Piece) ramKey {
 	return ramKey{Key: p.Key, version: p.Version, stamp: p.Stamp, volume: v.id, trust: p.Trust}
@@ -16,7 +18,8 @@ func (v *Volume) ramKey(p *Piece) ramKey {
 // plan decides where each piece comes from, and gives it memory.
 func (v *Volume) plan(b *batch) {
 	b.done = make(chan struct{})
-	b.arrived = func() { v.settle(b) }
+	b.users.Store(1)
+	b.arrived = func() { v.publish(b) }
 	v.consultRAM(b)
 	v.consultIndex(b)
 	slab := b.slab
@@ -31,7 +34,7 @@ func (v *Volume) plan(b *batch) {
 		}
 	}
 	if b.heap > 0 {
-		v.cache.Reserve(b.heap)
+		v.cache.ram.Reserve(b.heap)
 	}
 }
 
@@ -50,7 +53,7 @@ func (v *Volume) consultRAM(b *batch) {
 			l.leader, l.origin = leader, fromRAM
 		} else {
 			l.origin = missUncacheable
-			if l.leads = !l.Once || b.stream == nil; l.leads {
+			if l.leads = !l.Once || b.window == nil; l.leads {
 				v.flights[key] = l
 			}
 		}
@@ -77,13 +80,13 @@ func (v *Volume) consultIndex(b *batch) {
 	for i := range b.loads {
 		if l := &b.loads[i]; wanted(l) {
 			l.entry, entries = entries[0], entries[1:]
-			l.origin = judge(l)
+			l.origin = match(l)
 		}
 	}
 }
 
-// judge says whether the index's entry may stand in for the source.
-func judge(l *load) origin {
+// match compares the index's entry with the piece that is wanted.
+func match(l *load) origin {
 	switch {
 	case l.entry.Length == 0:
 		return missAbsent
@@ -116,8 +119,8 @@ func (v *Volume) fetch(b *batch) {
 		b.arrived()
 		return
 	}
-	if b.stream != nil {
-		b.stream.widen()
+	if b.window != nil {
+		b.window.widen()
 	}
 	b.pending.Store(int32(len(requests)))
 	v.elevator.submit(requests, b.urgent)
@@ -149,13 +152,14 @@ func (v *Volume) readDisk(b *batch) {
 	}
 }
 
-// residency backs off from asking the page cache for a source that is not in it.
-type residency struct{ skip, penalty atomic.Int32 }
+// residentBackoff limits how often the page cache is asked for a source that is not in it.
+// After each miss, more batches skip the attempt, up to maxPenalty.
+type residentBackoff struct{ skip, penalty atomic.Int32 }
 
 const maxPenalty = 64
 
-// readResident serves requests from the host's page cache, where order does not
-// matter, and returns those from the first miss on.
+// readResident serves requests from the host's page cache, where their order does
+// not matter. It stops at the first miss, and returns the requests that are left.
 func (v *Volume) readResident(requests []request) []request {
 	r := &v.resident
 	if len(requests) == 0 || r.skip.Add(-1) >= 0 {
@@ -184,15 +188,15 @@ func adjoins(a, b []byte) bool {
 	return len(b) > 0 && cap(a) > len(a) && &a[:len(a)+1][len(a)] == &b[0]
 }
 
-// settle publishes a batch whose bytes have all arrived.
-func (v *Volume) settle(b *batch) {
-	b.settled = time.Now()
-	if b.stream == nil {
+// publish hands a batch whose bytes have all arrived to the RAM tier, the disk tier and its readers.
+func (v *Volume) publish(b *batch) {
+	b.arrivedAt = time.Now()
+	if b.window == nil {
 		v.checkGuard(b)
 	}
 	v.counters.count(b.loads)
 	if b.heap > 0 {
-		v.cache.Reserve(-b.heap)
+		v.cache.ram.Reserve(-b.heap)
 		v.mu.Lock()
 		for i := range b.loads {
 			if l := &b.loads[i]; l.leads {
@@ -206,16 +210,31 @@ func (v *Volume) settle(b *batch) {
 		v.mu.Unlock()
 	}
 	v.spill(b)
+	if b.window == nil {
+		v.release(b)
+	}
 	close(b.done)
 }
 
 func (v *Volume) checkGuard(b *batch) {
-	if v.guard == nil || !b.has(func(l *load) bool { return l.origin.missed() }) || v.guard() {
+	unchanged := v.guard.Load()
+	if unchanged == nil || !b.has(func(l *load) bool { return l.origin.missed() }) || (*unchanged)(v.open) {
 		return
 	}
 	for i := range b.loads {
 		if l := &b.loads[i]; l.origin.missed() {
-			l.err = ErrChanged
+			l.err = cmp.Or(context.Cause(v.open), ErrChanged)
 		}
+	}
+}
+
+// release ends one user's hold on a batch. The last release returns its memory to the budget.
+func (v *Volume) release(b *batch) {
+	switch {
+	case b.users.Add(-1) > 0:
+	case b.window != nil:
+		b.window.remove(b)
+	default:
+		v.cache.budget.claim(-b.size)
 	}
 }

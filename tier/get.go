@@ -1,47 +1,60 @@
 package tier
 
-import "context"
+import (
+	"context"
+	"math"
+)
 
-// Get returns a piece's bytes, from RAM, the disk tier or the source. They are
-// shared, so the caller must not write to them. Beside an [UnreadError] they
-// are as complete as they could be made.
+// Get returns a piece's bytes, from RAM, the disk tier or the source. They are shared, so the
+// caller must not write to them. With an [UnreadError], they hold all that could be read.
 func (v *Volume) Get(ctx context.Context, p Piece) ([]byte, error) {
 	b := &batch{urgent: true}
 	b.add(&p, p.length())
+	v.cache.budget.claim(b.size)
 	v.plan(b)
 	v.fetch(b)
 	return b.loads[0].wait(ctx)
 }
 
-// Prefetch starts bringing pieces into the RAM tier, in the order that suits the
-// disk, and does not wait for them. It takes on at most seven eighths of the
-// RAM tier, and ignores the rest.
+// Prefetch starts bringing pieces into the RAM tier, in the order that suits the source, and
+// does not wait for them. It ignores those that would not fit in seven eighths of the RAM tier.
 func (v *Volume) Prefetch(pieces []Piece) {
 	underWay := v.prefetching.Load()
-	room := (v.cache.ram.Unreserved()+underWay)*7/8 - underWay
+	room := (v.cache.Spare()+underWay)*7/8 - underWay
 	b := &batch{}
 	for i := range pieces {
 		p := &pieces[i]
-		if v.onHand(p) {
+		if v.inRAMOrInFlight(p) {
 			continue
 		}
 		size := p.length()
 		if room -= size; room < 0 {
 			break
 		}
-		if !b.fits(size) {
-			v.launch(b)
+		if !b.fits(size, math.MaxInt64) {
+			v.prefetch(b)
 			b = &batch{}
 		}
 		b.add(p, size)
 	}
-	if len(b.loads) > 0 {
-		v.launch(b)
-	}
+	v.prefetch(b)
 }
 
-// OnDisk reports whether the disk tier can serve the piece. Guessing at what
-// comes next pays only where a miss costs a seek.
+func (v *Volume) prefetch(b *batch) {
+	if len(b.loads) == 0 || !v.cache.budget.tryClaim(b.size, 0) {
+		return
+	}
+	v.plan(b)
+	v.prefetching.Add(b.size)
+	b.arrived = func() {
+		v.prefetching.Add(-b.size)
+		v.publish(b)
+	}
+	v.startFetch(b)
+}
+
+// OnDisk reports whether the disk tier can serve the piece. A client can use that
+// to skip speculative reads, which pay only where a miss costs a seek.
 func (v *Volume) OnDisk(p Piece) bool {
 	b := &batch{}
 	b.add(&p, p.length())
@@ -50,11 +63,7 @@ func (v *Volume) OnDisk(p Piece) bool {
 	return b.loads[0].origin == fromDisk
 }
 
-// Spare returns the RAM that is left for pieces, by which to size a Prefetch.
-func (c *Cache) Spare() int64 { return c.ram.Unreserved() }
-
-// onHand reports whether the piece is in RAM or on its way there.
-func (v *Volume) onHand(p *Piece) bool {
+func (v *Volume) inRAMOrInFlight(p *Piece) bool {
 	key := v.ramKey(p)
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -62,13 +71,12 @@ func (v *Volume) onHand(p *Piece) bool {
 	return cached || v.flights[key] != nil
 }
 
-func (v *Volume) launch(b *batch) {
-	v.plan(b)
-	v.prefetching.Add(b.size)
-	settle := b.arrived
-	b.arrived = func() {
-		v.prefetching.Add(-b.size)
-		settle()
+// ReadSource fills p from the source, without using either tier. It follows the contract of
+// the source's Read, and it still works while the volume is being closed.
+func (v *Volume) ReadSource(ctx context.Context, p []byte, offset int64) error {
+	defer v.directReads.Add(1)
+	if v.source.ReadResident(p, offset) {
+		return nil
 	}
-	v.send(v.toFetch, b)
+	return v.source.Read(ctx, p, offset)
 }

@@ -4,7 +4,7 @@ package tier
 
 import "golang.org/x/sys/unix"
 
-// adviseHugePages has nothing to ask: the BSDs decide for themselves.
+// adviseHugePages does nothing, because the BSDs use huge pages without being asked.
 func adviseHugePages([]byte) {}
 
 // errMedium is what a read gives for a sector that the drive cannot read.

@@ -7,7 +7,7 @@ import (
 	"github.com/warmdump/warmdump/diskcache"
 )
 
-// MaxPiece is the most bytes that a piece may have.
+// MaxPiece is the largest size of a piece, in bytes.
 const MaxPiece = 1 << 20
 
 type (
@@ -18,8 +18,7 @@ type (
 	Class = diskcache.Class
 )
 
-// The classes, in falling order of worth. A cached piece has the class of its
-// last use.
+// The classes are listed from the most valuable to the least. A cached piece has the class of its last use.
 const (
 	Metadata = diskcache.Metadata
 	Changed  = diskcache.Changed
@@ -31,10 +30,10 @@ const (
 type Trust uint8
 
 const (
-	// ByVersion takes a copy with the same version.
+	// ByVersion accepts a copy that has the same version.
 	ByVersion Trust = iota
-	// ByStamp wants the same stamp too. A copy with another stamp is read
-	// again from the source, but rewritten only if its bytes differ.
+	// ByStamp also requires the same stamp. If only the stamp differs, the piece is
+	// read from the source, and the copy is rewritten only if its bytes differ.
 	ByStamp
 	// RAMOnly keeps the piece out of the disk tier.
 	RAMOnly
@@ -49,21 +48,23 @@ type Piece struct {
 	Version, Stamp uint64
 	Class          Class
 	Trust          Trust
-	// Once says that this process will not ask again, so that a long scan does
-	// not flush the RAM tier. The piece still spills to the disk tier.
+	// Once says that this process will not ask for the piece again. A stream then keeps it
+	// out of the RAM tier, which it would only flush. It is still stored in the disk tier.
 	Once bool
 	// Extents is copied, so the caller may reuse it.
 	Extents []Extent
 }
 
-func (p *Piece) length() (n int64) {
-	for _, e := range p.Extents {
+func (p *Piece) length() int64 { return totalLength(p.Extents) }
+
+func totalLength(extents []Extent) (n int64) {
+	for _, e := range extents {
 		n += e.Length
 	}
 	return n
 }
 
-// ErrChanged is the error for a read that the volume's guard turned down.
+// ErrChanged is the error for a read that the guard rejected; see [Volume.SetGuard].
 var ErrChanged = errors.New("the source has changed since it was opened")
 
 var errTooLong = fmt.Errorf("a piece may have at most %d bytes", MaxPiece)
@@ -76,8 +77,7 @@ type UnreadError struct {
 }
 
 func (e *UnreadError) Error() string {
-	lost := Piece{Extents: e.Extents}
-	return fmt.Sprintf("%d bytes at offset %d cannot be read: %v", lost.length(), e.Extents[0].Offset, e.Err)
+	return fmt.Sprintf("%d bytes at offset %d cannot be read: %v", totalLength(e.Extents), e.Extents[0].Offset, e.Err)
 }
 
 func (e *UnreadError) Unwrap() error { return e.Err }

@@ -2,23 +2,35 @@ package tier
 
 import (
 	"errors"
+	"io/fs"
 	"syscall"
 )
 
-// After deadAfter bad sectors in a row, a request whose first sector is bad is
-// given up whole: trying each sector of a dead disk would take for ever.
+// After deadAfter bad sectors in a row, the rest of a request fails at its first bad
+// sector. Trying each sector of a dead disk would take for ever.
 const deadAfter = 1 << 16
 
-// salvage reads a request of a run that failed: alone, since the fault may lie
-// in a gap or a neighbour, and then sector by sector.
-func (e *elevator) salvage(r request) {
-	if _, err := e.source.ReadAt(r.into, r.offset); err == nil {
+// salvage reads a request again after its merged read has failed. It first reads the request
+// by itself, since the fault may lie in a gap or a neighbour, and then sector by sector.
+func (e *elevator) salvage(r request, scratch []byte) {
+	// The source is never given the request's own buffer, which an abandoned read could outlive.
+	read := func(into []byte, offset int64) error {
+		if e.open.Err() != nil {
+			return fs.ErrClosed
+		}
+		err := e.source.Read(e.open, scratch[:len(into)], offset)
+		if err == nil {
+			copy(into, scratch)
+		}
+		return err
+	}
+	if read(r.into, r.offset) == nil {
 		return
 	}
-	sector := e.source.SectorSize()
+	sector := max(e.hints.Sector, 512)
 	for offset, rest := r.offset, r.into; len(rest) > 0; {
 		n := min(int64(len(rest)), sector-offset%sector)
-		if _, err := e.source.ReadAt(rest[:n], offset); err != nil {
+		if err := read(rest[:n], offset); err != nil {
 			if !BadSector(err) || e.badInARow.Add(1) > deadAfter {
 				n = int64(len(rest))
 			}

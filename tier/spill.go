@@ -7,18 +7,24 @@ func spills(l *load) bool {
 	return l.origin.missed() && l.origin != missUncacheable && l.err == nil
 }
 
-// spill hands the batch to a spiller, which works beside the reading. A batch
-// is stored in one piece, so the next run reads it back in one request.
+// spill hands the batch to a spiller, which stores it while the reading goes on.
+// A batch's records lie together, so the next run reads them back in one request.
 func (v *Volume) spill(b *batch) {
 	if v.disk == nil || !b.has(spills) {
 		return
 	}
-	if b.stream == nil {
-		v.cache.Reserve(b.heap) // the RAM tier may evict what the queue still holds
+	if b.window == nil {
+		// The RAM tier may evict the pieces while the queue still holds them.
+		v.cache.ram.Reserve(b.heap)
+		// Get is never refused memory, so it has to wait here when the spillers fall behind.
+		if b.urgent && v.cache.Spare() < 0 {
+			b.stored = make(chan struct{})
+			defer func() { <-b.stored }()
+		}
 	}
-	b.users.Add(1)
-	v.unspilled.Add(1)
-	v.send(v.toSpill, b)
+	if b.users.Add(1); !v.toSpill.send(b) {
+		v.endSpill(b)
+	}
 }
 
 func (v *Volume) store(b *batch) {
@@ -28,22 +34,16 @@ func (v *Volume) store(b *batch) {
 			items = append(items, diskcache.Item{Key: l.Key, Version: l.Version, Stamp: l.Stamp, Class: l.Class, Data: l.data, Old: l.entry})
 		}
 	}
-	v.whileOpen(func() { v.disk.Store(items) })
-	if b.stream == nil {
-		v.cache.Reserve(-b.heap)
-	} else {
-		b.stream.release(b)
-	}
-	if v.unspilled.Add(-1) == 0 {
-		select {
-		case v.spilled <- struct{}{}:
-		default:
-		}
-	}
+	v.disk.Store(items)
+	v.endSpill(b)
 }
 
-func (v *Volume) awaitSpills() {
-	for v.unspilled.Load() > 0 {
-		<-v.spilled
+func (v *Volume) endSpill(b *batch) {
+	if b.window == nil {
+		v.cache.ram.Reserve(-b.heap)
 	}
+	if b.stored != nil {
+		close(b.stored)
+	}
+	v.release(b)
 }

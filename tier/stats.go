@@ -8,7 +8,7 @@ import (
 )
 
 // Stats says where bytes came from. Hits and misses count pieces; the source's
-// figures count what the device was asked for, bridged gaps included.
+// figures count all that it was asked for, including gaps that a merged read covered.
 type Stats struct {
 	SourceBytes  int64 `json:"source_bytes"`
 	SourceReads  int64 `json:"source_reads"`
@@ -22,34 +22,25 @@ type Stats struct {
 	WrittenBytes int64 `json:"cache_written_bytes"`
 }
 
-func (s *Stats) add(o Stats) {
-	s.SourceBytes += o.SourceBytes
-	s.SourceReads += o.SourceReads
-	s.RAMHits += o.RAMHits
-	s.RAMHitBytes += o.RAMHitBytes
-	s.DiskHits += o.DiskHits
-	s.DiskHitBytes += o.DiskHitBytes
-	s.Misses += o.Misses
-	s.MissBytes += o.MissBytes
-	s.WrittenBytes += o.WrittenBytes
-}
-
-// Since returns what has been counted after earlier was taken.
-func (s Stats) Since(earlier Stats) Stats {
+// plus returns s with o added to it, or subtracted if sign is -1.
+func (s Stats) plus(o Stats, sign int64) Stats {
 	return Stats{
-		SourceBytes: s.SourceBytes - earlier.SourceBytes, SourceReads: s.SourceReads - earlier.SourceReads,
-		RAMHits: s.RAMHits - earlier.RAMHits, RAMHitBytes: s.RAMHitBytes - earlier.RAMHitBytes,
-		DiskHits: s.DiskHits - earlier.DiskHits, DiskHitBytes: s.DiskHitBytes - earlier.DiskHitBytes,
-		Misses: s.Misses - earlier.Misses, MissBytes: s.MissBytes - earlier.MissBytes,
-		WrittenBytes: s.WrittenBytes - earlier.WrittenBytes,
+		SourceBytes: s.SourceBytes + sign*o.SourceBytes, SourceReads: s.SourceReads + sign*o.SourceReads,
+		RAMHits: s.RAMHits + sign*o.RAMHits, RAMHitBytes: s.RAMHitBytes + sign*o.RAMHitBytes,
+		DiskHits: s.DiskHits + sign*o.DiskHits, DiskHitBytes: s.DiskHitBytes + sign*o.DiskHitBytes,
+		Misses: s.Misses + sign*o.Misses, MissBytes: s.MissBytes + sign*o.MissBytes,
+		WrittenBytes: s.WrittenBytes + sign*o.WrittenBytes,
 	}
 }
 
-// origin is where a piece's bytes come from and, for the source, why.
+// Since returns what has been counted after earlier was taken.
+func (s Stats) Since(earlier Stats) Stats { return s.plus(earlier, -1) }
+
+// origin says which tier serves a piece, or why neither can.
 type origin uint8
 
 const (
-	nowhere origin = iota // an empty or refused piece
+	nowhere origin = iota // The piece is empty or too long.
 	fromRAM
 	fromDisk
 	missAbsent
@@ -62,6 +53,7 @@ const (
 
 func (o origin) missed() bool { return o >= missAbsent }
 
+// missReasons has the keys under which the cache directory stores missed bytes.
 var missReasons = map[origin]string{
 	missAbsent:      "not in the cache",
 	missVersion:     "changed since it was cached",
@@ -70,7 +62,7 @@ var missReasons = map[origin]string{
 	missUncacheable: "never cached",
 }
 
-// counters is what a volume has served.
+// counters records what a volume has served.
 type counters struct {
 	mu                       sync.Mutex
 	pieces, bytes            [origins]int64

@@ -1,7 +1,9 @@
 package tier
 
 import (
+	"cmp"
 	"context"
+	"io/fs"
 	"iter"
 	"time"
 )
@@ -10,8 +12,8 @@ import (
 type Result struct {
 	// Data is valid until the next result, and must not be written to.
 	Data []byte
-	// Err is an [UnreadError], beside which Data is as complete as it could be
-	// made, or the reason why the stream ends early.
+	// Err is either an [UnreadError], in which case Data holds all that could be
+	// read, or the reason why the stream ends early.
 	Err error
 	// Cached says that the bytes did not come from the source.
 	Cached bool
@@ -19,7 +21,7 @@ type Result struct {
 	Arrived time.Time
 }
 
-// tagged is a batch with what the client attached to its pieces.
+// tagged is a batch together with the tags that the client attached to its pieces.
 type tagged[T any] struct {
 	*batch
 	tags []T
@@ -28,9 +30,9 @@ type tagged[T any] struct {
 // Stream yields the bytes of pieces in their order, each with the tag that came
 // with it. A piece may be empty, to carry a tag alone.
 //
-// It runs ahead of the loop by so many bytes, or as far as RAM allows, taking
-// pieces on another goroutine, and reads them from the source sorted and merged.
-// When ctx ends, the last result has its error and a zero tag.
+// The stream takes pieces on another goroutine, and runs ahead of the caller's loop by
+// up to ahead bytes, as far as the RAM budget allows. If ctx ends or the volume is
+// closed, the last result has the cause as its error, and a zero tag.
 func Stream[T any](ctx context.Context, v *Volume, ahead int64, pieces iter.Seq2[Piece, T]) iter.Seq2[T, Result] {
 	return func(yield func(T, Result) bool) {
 		var none T
@@ -39,63 +41,64 @@ func Stream[T any](ctx context.Context, v *Volume, ahead int64, pieces iter.Seq2
 			yield(none, Result{Err: err})
 			return
 		}
-		planned := make(chan tagged[T], len(w.arena)/(pieceCost*batchPieces)+1)
-		spareTags := make(chan []T, narrowWindow)
-		stop := make(chan struct{})
-		go func() {
-			defer close(planned)
-			planStream(v, w, pieces, planned, spareTags, stop)
-		}()
-		defer func() {
-			close(stop)
-			w.abandoned.Store(true)
-			drain := func() {
-				for b := range planned {
-					w.discard(b.batch)
-				}
-				w.close()
-			}
-			if ctx.Err() != nil {
-				go drain() // the source may hang
-			} else {
-				drain()
-			}
-		}()
-		for b := range planned {
-			if !deliver(ctx, b, yield) {
-				w.discard(b.batch)
-				return
-			}
-			w.release(b.batch)
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(v.open, func() { cancel(fs.ErrClosed) })()
+
+		s := &stream[T]{
+			volume: v, window: w, stop: make(chan struct{}),
+			planned: make(chan tagged[T], len(w.arena)/(pieceCost*batchPieces)+1), spareTags: make(chan []T, narrowWindow),
+		}
+		go s.plan(pieces)
+		defer s.end(ctx)
+		for {
 			select {
-			case spareTags <- b.tags[:0]:
-			default:
+			case b, more := <-s.planned:
+				if !more || !s.deliver(ctx, b, yield) {
+					return
+				}
+			case <-ctx.Done():
+				yield(none, Result{Err: context.Cause(ctx)})
+				return
 			}
 		}
 	}
 }
 
-func planStream[T any](v *Volume, w *window, pieces iter.Seq2[Piece, T], planned chan<- tagged[T], spareTags <-chan []T, stop <-chan struct{}) {
+// stream connects the goroutine that plans batches to the caller's loop, which delivers them.
+type stream[T any] struct {
+	volume    *Volume
+	window    *window
+	planned   chan tagged[T]
+	spareTags chan []T
+	// stop is closed when the caller's loop has ended.
+	stop chan struct{}
+}
+
+// plan gathers pieces into batches, and starts each batch once the window has room for it.
+func (s *stream[T]) plan(pieces iter.Seq2[Piece, T]) {
+	defer close(s.planned)
 	var b tagged[T]
+	var maxCost int64
 	launch := func() bool {
-		if !w.admit(b.batch, stop) {
+		if !s.window.admit(b.batch, s.stop) {
 			return false
 		}
-		v.plan(b.batch)
-		v.send(v.toFetch, b.batch)
-		planned <- b
+		s.volume.plan(b.batch)
+		s.volume.startFetch(b.batch)
+		s.planned <- b
 		b = tagged[T]{}
 		return true
 	}
 	for p, tag := range pieces {
 		size := p.length()
-		if b.batch != nil && !b.fits(size) && !launch() {
+		if b.batch != nil && !b.fits(size, maxCost) && !launch() {
 			return
 		}
 		if b.batch == nil {
-			b.batch = w.emptyBatch()
+			b.batch, maxCost = s.window.emptyBatch()
 			select {
-			case b.tags = <-spareTags:
+			case b.tags = <-s.spareTags:
 			default:
 			}
 		}
@@ -107,20 +110,22 @@ func planStream[T any](v *Volume, w *window, pieces iter.Seq2[Piece, T], planned
 	}
 }
 
-// deliver yields a batch's results, and reports whether the stream goes on.
-func deliver[T any](ctx context.Context, b tagged[T], yield func(T, Result) bool) bool {
+// deliver yields a batch's results and releases it. It reports whether the stream goes on.
+func (s *stream[T]) deliver(ctx context.Context, b tagged[T], yield func(T, Result) bool) bool {
 	select {
 	case <-b.done:
 	case <-ctx.Done():
 	}
-	if ctx.Err() != nil {
+	if err := cmp.Or(context.Cause(ctx), context.Cause(s.volume.open)); err != nil {
+		go s.discard(b)
 		var none T
-		yield(none, Result{Err: context.Cause(ctx)})
+		yield(none, Result{Err: err})
 		return false
 	}
+	defer s.volume.release(b.batch)
 	for i := range b.loads {
 		l := &b.loads[i]
-		r := Result{Data: l.data, Err: l.err, Cached: !l.origin.missed() && l.size > 0, Arrived: b.settled}
+		r := Result{Data: l.data, Err: l.err, Cached: !l.origin.missed() && l.size > 0, Arrived: b.arrivedAt}
 		if l.leader != nil {
 			r.Data, r.Err = l.wait(ctx)
 		}
@@ -128,5 +133,34 @@ func deliver[T any](ctx context.Context, b tagged[T], yield func(T, Result) bool
 			return false
 		}
 	}
+	select {
+	case s.spareTags <- b.tags[:0]:
+	default:
+	}
 	return true
+}
+
+// discard releases a batch once it has arrived.
+func (s *stream[T]) discard(b tagged[T]) {
+	<-b.done
+	s.volume.release(b.batch)
+}
+
+// end stops the planner and frees the window. That has to wait for the reads in
+// flight, so it is left to finish in the background if ctx ends.
+func (s *stream[T]) end(ctx context.Context) {
+	close(s.stop)
+	s.window.abandoned.Store(true)
+	freed := make(chan struct{})
+	go func() {
+		defer close(freed)
+		for b := range s.planned {
+			go s.discard(b)
+		}
+		s.window.close()
+	}()
+	select {
+	case <-freed:
+	case <-ctx.Done():
+	}
 }

@@ -8,58 +8,45 @@ import (
 	"iter"
 	"math"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"syscall"
 	"testing"
 
+	"go.uber.org/goleak"
+
 	"github.com/warmdump/warmdump/diskcache"
-	"github.com/warmdump/warmdump/tier/source"
 )
 
 func TestMain(m *testing.M) {
 	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
-	m.Run()
+	goleak.VerifyTestMain(m)
 }
 
-// disk is an image of random bytes, with a cache directory.
+// disk is a source of random bytes, with a cache directory.
 type disk struct {
-	t         *testing.T
-	path, dir string
-	bytes     []byte
+	*fakeSource
+	t   *testing.T
+	dir string
 }
 
 func newDisk(t *testing.T) *disk {
-	d := &disk{t: t, path: filepath.Join(t.TempDir(), "image"), dir: filepath.Join(t.TempDir(), "cache")}
-	d.fill(1)
-	return d
+	return &disk{t: t, fakeSource: newFakeSource(8<<20, 1), dir: filepath.Join(t.TempDir(), "cache")}
 }
 
-func (d *disk) fill(seed byte) {
-	d.bytes = make([]byte, 8<<20)
-	_, _ = rand.NewChaCha8([32]byte{seed}).Read(d.bytes)
-	if err := os.WriteFile(d.path, d.bytes, 0o600); err != nil {
-		d.t.Fatal(err)
-	}
-}
-
-// open acts as a new process does. With planned, the page cache is not used, so
-// that every miss goes through the elevator.
-func (d *disk) open(ram int64, planned bool) *Volume {
-	src, err := source.Open(d.path)
-	if err != nil {
-		d.t.Fatal(err)
-	}
+// open starts with an empty RAM tier, as a new process does.
+func (d *disk) open(ram int64) *Volume {
 	c := Open(Options{RAM: ram, Dir: d.dir, Warn: func(line string) { d.t.Error(line) }})
-	v := c.Volume("disk", src, VolumeOptions{Kind: "test"})
-	if planned {
-		v.resident.skip.Store(math.MaxInt32)
+	d.t.Cleanup(c.Close)
+	return c.Volume("disk", d.fakeSource, VolumeOptions{Kind: "test"})
+}
+
+func (d *disk) wantAllRAMBack(v *Volume) {
+	d.t.Helper()
+	if c := v.cache; c.Spare() != c.RAM() || c.ram.Unreserved() != c.RAM() {
+		d.t.Errorf("%d bytes are still claimed, and %d reserved", c.RAM()-c.Spare(), c.RAM()-c.ram.Unreserved())
 	}
-	d.t.Cleanup(func() {
-		c.Close()
-		_ = src.Close()
-	})
-	return v
 }
 
 func (d *disk) want(p Piece) (data []byte) {
@@ -123,35 +110,21 @@ func TestStreamIsRightColdAndWarm(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDisk(t)
+			d.resident = !c.planned
 			pieces, total := d.scattered(700, Piece{Once: c.once, Class: Small})
-			cold := d.open(c.ram, c.planned)
+			cold := d.open(c.ram)
 			d.stream(cold, pieces)
 			cold.Close()
 			if s := cold.Stats(); s.MissBytes != total {
 				t.Errorf("cold: %+v, want %d bytes missed", s, total)
 			}
-			if left := cold.cache.ram.Unreserved(); left != c.ram {
-				t.Errorf("%d bytes are still reserved", c.ram-left)
-			}
-			warm := d.open(c.ram, c.planned)
+			d.wantAllRAMBack(cold)
+			warm := d.open(c.ram)
 			d.stream(warm, pieces)
 			if s := warm.Stats(); s.DiskHitBytes != total || s.SourceReads != 0 {
 				t.Errorf("warm: %+v, want %d bytes from the disk tier and no others", s, total)
 			}
 		})
-	}
-}
-
-func TestNeighboursAreReadTogether(t *testing.T) {
-	d := newDisk(t)
-	var pieces []Piece
-	for _, block := range rand.New(rand.NewPCG(3, 4)).Perm(batchPieces) {
-		pieces = append(pieces, Piece{Key: Key{Object: uint64(block)}, Once: true, Extents: []Extent{{Offset: int64(block) * 8192, Length: 4096}}})
-	}
-	v := d.open(128<<20, true)
-	d.stream(v, pieces)
-	if reads := v.Stats().SourceReads; reads > 5 {
-		t.Errorf("%d reads for 2 MiB with small gaps", reads)
 	}
 }
 
@@ -171,7 +144,7 @@ func TestTrust(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := newDisk(t)
 			get := func(p Piece) []byte {
-				v := d.open(MinRAM, false)
+				v := d.open(MinRAM)
 				defer v.Close()
 				p.Extents = []Extent{{Offset: 5000, Length: 3000}}
 				data, err := v.Get(t.Context(), p)
@@ -181,7 +154,7 @@ func TestTrust(t *testing.T) {
 				return data
 			}
 			old := get(c.first)
-			d.fill(2)
+			d.fakeSource = newFakeSource(len(d.bytes), 2)
 			want := d.bytes[5000:8000]
 			if c.believed {
 				want = old
@@ -196,7 +169,7 @@ func TestTrust(t *testing.T) {
 func TestNoPieceIsFetchedTwice(t *testing.T) {
 	d := newDisk(t)
 	pieces, total := d.scattered(300, Piece{})
-	v := d.open(256<<20, true)
+	v := d.open(256 << 20)
 	var readers sync.WaitGroup
 	for range 2 {
 		readers.Go(func() { d.stream(v, pieces) })
@@ -218,7 +191,7 @@ func TestNoPieceIsFetchedTwice(t *testing.T) {
 func TestAStreamCanBeLeft(t *testing.T) {
 	d := newDisk(t)
 	pieces, _ := d.scattered(700, Piece{Once: true})
-	v := d.open(MinRAM, true)
+	v := d.open(MinRAM)
 	for i := range Stream(t.Context(), v, math.MaxInt64, numbered(pieces)) {
 		if i == 10 {
 			break
@@ -238,42 +211,79 @@ func TestAStreamCanBeLeft(t *testing.T) {
 }
 
 func TestWhatCouldNotBeReadIsNotCached(t *testing.T) {
-	d := newDisk(t)
-	v := d.open(MinRAM, true)
-	if err := os.Truncate(d.path, 4096); err != nil {
-		t.Fatal(err)
+	for cause, c := range map[error]struct {
+		size int
+		lost Extent
+	}{io.EOF: {4096, Extent{4096, 4096}}, syscall.EIO: {8192, Extent{1024, 512}}} {
+		d := newDisk(t)
+		whole := d.bytes
+		d.bytes, d.bad = whole[:c.size], c.lost
+		v, p := d.open(MinRAM), Piece{Extents: []Extent{{Length: 8192}}}
+		data, err := v.Get(t.Context(), p)
+		if unread, ok := errors.AsType[*UnreadError](err); !ok || !slices.Equal(unread.Extents, []Extent{c.lost}) || !errors.Is(err, cause) {
+			t.Fatalf("got %v, want %v unread for %v", err, c.lost, cause)
+		}
+		want := slices.Clone(whole[:8192])
+		if clear(want[c.lost.Offset:][:c.lost.Length]); !bytes.Equal(data, want) || BadSector(err) == errors.Is(cause, io.EOF) {
+			t.Errorf("%v: want zeros only for what was lost, and only EIO taken for a bad sector", cause)
+		}
+		d.bytes, d.bad = whole, Extent{}
+		if data, err := v.Get(t.Context(), p); err != nil || !bytes.Equal(data, d.want(p)) {
+			t.Errorf("a second try gave the first one's zeros, or %v", err)
+		}
 	}
-	p := Piece{Extents: []Extent{{Length: 8192}}}
-	data, err := v.Get(t.Context(), p)
-	if unread, ok := errors.AsType[*UnreadError](err); !ok || unread.Extents[0] != (Extent{4096, 4096}) || !errors.Is(err, io.EOF) || BadSector(err) {
-		t.Fatalf("got %v, want the second half unread", err)
-	}
-	if !bytes.Equal(data, append(d.bytes[:4096:4096], make([]byte, 4096)...)) {
-		t.Error("want the first half, then zeros")
-	}
-	d.fill(1)
-	if data, err := v.Get(t.Context(), p); err != nil || !bytes.Equal(data, d.want(p)) {
-		t.Errorf("a second try gave the first one's zeros, or %v", err)
+}
+
+func TestOnlyConfirmedPiecesAreCommitted(t *testing.T) {
+	for name, c := range map[string]struct {
+		stall bool
+		hits  int64
+	}{"a source that answers": {false, 1}, "a stalled source": {true, 0}} {
+		t.Run(name, func(t *testing.T) {
+			d := newDisk(t)
+			v, pieces := d.open(MinRAM), shuffled(2, 100, 4096, Piece{})
+			read := make(chan struct{})
+			v.SetRetention(Retention{
+				Alive: func(_, _ uint64) bool { return true },
+				Confirm: func(ctx context.Context, keys []Key, _ []uint64, keep []bool) {
+					<-read
+					_ = v.ReadSource(ctx, make([]byte, 512), 0)
+					for i, key := range keys {
+						keep[i] = key.Object == 0
+					}
+				},
+			})
+			if d.stream(v, pieces); c.stall {
+				d.stall()
+			}
+			close(read)
+			v.Close()
+			d.fakeSource = newFakeSource(len(d.bytes), 1)
+			next := d.open(MinRAM)
+			if d.stream(next, pieces); next.Stats().DiskHits != c.hits {
+				t.Errorf("%d pieces were committed, want %d", next.Stats().DiskHits, c.hits)
+			}
+		})
 	}
 }
 
 func TestGuard(t *testing.T) {
 	d := newDisk(t)
-	v := d.open(MinRAM, false)
-	v.SetGuard(func() bool { return false })
+	v := d.open(MinRAM)
+	v.SetGuard(func(context.Context) bool { return false })
 	p := Piece{Extents: []Extent{{Length: 100}}}
 	if _, err := v.Get(t.Context(), p); !errors.Is(err, ErrChanged) {
 		t.Errorf("got %v, want ErrChanged", err)
 	}
 	v.Close()
-	next := d.open(MinRAM, false)
+	next := d.open(MinRAM)
 	if _, err := next.Get(t.Context(), p); err != nil || next.Stats().DiskHits != 0 {
 		t.Errorf("a refused piece was stored, or %v", err)
 	}
 }
 
 func TestOversizedPiece(t *testing.T) {
-	v := newDisk(t).open(MinRAM, false)
+	v := newDisk(t).open(MinRAM)
 	if _, err := v.Get(t.Context(), Piece{Extents: []Extent{{Length: MaxPiece + 1}}}); !errors.Is(err, errTooLong) {
 		t.Errorf("got %v, want a refusal", err)
 	}

@@ -1,6 +1,8 @@
 package tier
 
 import (
+	"context"
+	"io/fs"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,18 +16,16 @@ const (
 	fetchers = 4
 	// spillers is how many batches are compressed and stored at once.
 	spillers = 2
-	// backlog is how many batches may wait for a fetcher, or for a spiller.
-	backlog = 256
-	// heartbeat is how often live counters are published and idleness is noticed.
+	// heartbeat is how often the counters are published, and an idle volume is noticed.
 	heartbeat = time.Second
 )
 
 // VolumeOptions configures a Volume.
 type VolumeOptions struct {
-	// Kind names the client, as "dump", in the cache directory's record of the
-	// last run. Without it, that record is left alone.
+	// Kind names the client, such as "dump", in the cache directory's record of the
+	// last run. If it is empty, that record is left as it is.
 	Kind string
-	// RAMOnly goes without the disk tier.
+	// RAMOnly turns the disk tier off for this volume.
 	RAMOnly bool
 }
 
@@ -34,74 +34,63 @@ type Volume struct {
 	cache    *Cache
 	id       uint32
 	kind     string
-	source   *source.File
+	source   source.Source
 	disk     *diskcache.Volume
 	elevator *elevator
-	guard    func() bool
-	resident residency
+	guard    atomic.Pointer[func(context.Context) bool]
+	resident residentBackoff
 	counters counters
 
-	toFetch, toSpill chan *batch
-	// prefetching is the bytes that Prefetch has asked for and not yet got.
+	toFetch, toSpill *queue
+	// prefetching counts the bytes that Prefetch has asked for and not yet received.
 	prefetching atomic.Int64
+	// directReads counts the calls of ReadSource that have returned.
+	directReads atomic.Int64
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// flights has the loads in progress that other readers may share.
 	flights map[ramKey]*load
 
-	// storing keeps Close from passing a spill that is under way.
-	storing   sync.RWMutex
-	unspilled atomic.Int64
-	spilled   chan struct{}
-	closed    chan struct{}
-	closeOnce sync.Once
+	// open ends, with fs.ErrClosed as its cause, when Close begins.
+	open       context.Context
+	beginClose context.CancelCauseFunc
+	closeOnce  sync.Once
+	reporter   sync.WaitGroup
 }
 
-// Volume opens the named volume. The name ties runs together: it finds what
-// earlier ones left. The caller still owns src.
-func (c *Cache) Volume(name string, src *source.File, o VolumeOptions) *Volume {
-	v := &Volume{
-		cache: c, kind: o.Kind, source: src,
-		toFetch: make(chan *batch, backlog), toSpill: make(chan *batch, backlog),
-		flights: map[ramKey]*load{},
-		spilled: make(chan struct{}, 1), closed: make(chan struct{}),
-	}
+// Volume opens the named volume. It finds what earlier runs have cached under
+// the same name. The caller still owns src.
+func (c *Cache) Volume(name string, src source.Source, o VolumeOptions) *Volume {
+	v := &Volume{cache: c, kind: o.Kind, source: src, flights: map[ramKey]*load{}}
+	v.open, v.beginClose = context.WithCancelCause(context.Background())
 	if c.Dir() != "" && !o.RAMOnly {
 		if dir := c.openDir(); dir != nil {
 			v.disk = dir.Volume(name)
 		}
 	}
-	v.elevator = newElevator(src, c.RAM())
-	c.Reserve(v.elevator.memory())
-	c.enrol(v, name)
-	for range fetchers {
-		go v.serve(v.toFetch, v.fetch)
-	}
+	v.elevator = newElevator(v.open, src, c.RAM())
+	v.toFetch = newQueue(v.open, fetchers, v.fetch)
 	if v.disk != nil {
-		for range spillers {
-			go v.serve(v.toSpill, v.store)
-		}
-		go v.watch()
+		v.toSpill = newQueue(v.open, spillers, v.store)
+		v.reporter.Go(v.reportWhileOpen)
 	}
+	c.Reserve(v.elevator.memory())
+	c.register(v, name)
 	return v
 }
 
-// Disk returns the volume's disk tier, or nil if it has none.
-func (v *Volume) Disk() *diskcache.Volume { return v.disk }
+// SetGuard has unchanged called after each read of the source by Get or Prefetch.
+// If it returns false, the bytes are dropped, and Get returns [ErrChanged].
+func (v *Volume) SetGuard(unchanged func(context.Context) bool) { v.guard.Store(&unchanged) }
 
-// SetGuard has unchanged asked after each read of the source by Get or
-// Prefetch. If it says no, the bytes are dropped, and Get gives [ErrChanged].
-// Call it before any read.
-func (v *Volume) SetGuard(unchanged func() bool) { v.guard = unchanged }
-
-// Close spills what has been read, and commits it. It does not wait for the source.
+// Close stores and commits what has been read. Streams end with [fs.ErrClosed], and so do
+// reads that need the source. Close does not wait for a source that has stopped answering.
 func (v *Volume) Close() {
 	v.closeOnce.Do(func() {
-		v.elevator.stop()
-		v.awaitSpills()
-		v.storing.Lock()
-		close(v.closed)
-		v.storing.Unlock()
+		v.beginClose(fs.ErrClosed)
 		if v.disk != nil {
+			v.toSpill.workers.Wait()
+			v.reporter.Wait()
 			v.report(v.Stats())
 			v.disk.Close()
 		}
@@ -110,56 +99,33 @@ func (v *Volume) Close() {
 	})
 }
 
-func (v *Volume) serve(queue <-chan *batch, handle func(*batch)) {
-	for {
-		select {
-		case b := <-queue:
-			handle(b)
-		case <-v.closed:
-			return
-		}
+// startFetch has a planned batch fetched in the background. On a closed volume, fetching fails it at once.
+func (v *Volume) startFetch(b *batch) {
+	if !v.toFetch.send(b) {
+		v.fetch(b)
 	}
 }
 
-func (v *Volume) send(queue chan<- *batch, b *batch) {
-	select {
-	case queue <- b:
-	case <-v.closed:
-	}
-}
-
-// whileOpen runs use unless the disk tier has been closed.
-func (v *Volume) whileOpen(use func()) {
-	v.storing.RLock()
-	defer v.storing.RUnlock()
-	select {
-	case <-v.closed:
-	default:
-		use()
-	}
-}
-
-// watch publishes the counters while they move, and commits when they stop.
-func (v *Volume) watch() {
+// reportWhileOpen publishes the counters while they change, and commits when they stop changing.
+func (v *Volume) reportWhileOpen() {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	var last Stats
 	for busy := false; ; {
 		select {
-		case <-v.closed:
+		case <-v.open.Done():
 			return
 		case <-ticker.C:
 		}
-		v.whileOpen(func() {
-			now := v.Stats()
-			now.WrittenBytes = 0 // reporting writes too
-			if now != last {
-				v.report(now)
-			} else if busy {
-				v.disk.Commit()
-				v.report(now)
-			}
-			busy, last = now != last, now
-		})
+		now := v.Stats()
+		// Reporting itself writes to the disk tier, which must not count as activity.
+		now.WrittenBytes = 0
+		if now != last {
+			v.report(now)
+		} else if busy {
+			v.disk.Commit()
+			v.report(now)
+		}
+		busy, last = now != last, now
 	}
 }

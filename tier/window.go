@@ -10,43 +10,44 @@ import (
 )
 
 const (
-	// narrowWindow is the batches in flight while none needs the device. Reusing
+	// narrowWindow is how many batches are in flight while none needs the source. Reusing
 	// so little memory keeps it in the CPU's cache, and touches no fresh pages.
 	narrowWindow = 6
-	// A mapping of whole huge pages is aligned for them.
+	// minWindow lets one batch be read while another is delivered.
+	minWindow = 2 * batchBytes
+	// An arena's length is a multiple of hugePage, so that the kernel aligns it for huge pages.
 	hugePage = 2 << 20
-	// pieceCost is the bookkeeping of a piece, with a client's tag and what that
-	// points to.
-	pieceCost = 896
 )
 
-// window is the memory of one stream: the batches between planner and reader.
-// The more it holds, the better they sort. Its arena lies outside the Go heap,
-// where it would add to the garbage that the collector allows.
+// window is the memory of one stream. It holds the batches that have been planned and not
+// yet delivered, and the more it holds, the better their reads can be sorted. Its arena is
+// mapped outside the Go heap, where it would raise the amount of garbage that is allowed.
 type window struct {
 	cache *Cache
 	arena []byte
 	// abandoned tells the elevator that nobody wants the Once pieces any more.
 	abandoned atomic.Bool
 	// changed is signalled when admit may have become possible.
-	changed chan struct{}
-	busy    sync.WaitGroup
+	changed  chan struct{}
+	inFlight sync.WaitGroup
 
 	mu    sync.Mutex
 	spare []*batch
-	// taken is the parts of the arena in use, by rising offset.
+	// taken lists the parts of the arena that are in use, by rising offset.
 	taken   []Extent
 	batches int
-	// cost is the memory of the batches in flight, and outside the part of it that
-	// is not bound for the RAM tier. reserved is the most that part has been.
-	cost, outside, reserved int64
-	// wideFor is how much more may be admitted beyond the narrow window.
+	// cost is the memory of the batches in flight. Of that, shared is in pieces that go to the RAM tier.
+	cost, shared int64
+	// claimed is the window's part of the cache's budget. Of that, reserved is the memory
+	// that the window has touched, and that the RAM tier therefore cannot use.
+	claimed, reserved int64
+	// wideFor is how many more bytes may be admitted beyond the narrow window.
 	wideFor int64
 }
 
 func newWindow(c *Cache, ahead int64) (*window, error) {
-	// A sixteenth stays with the RAM tier, for directories and block maps.
-	size := max(2*batchBytes, min(ahead, c.ram.Unreserved()/16*15))
+	// A sixteenth is left for the RAM tier, and for the streams that this one depends on.
+	size := max(minWindow, min(ahead, c.Spare()/16*15))
 	arena, err := unix.Mmap(-1, 0, int(size+hugePage-1)/hugePage*hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return nil, fmt.Errorf("reserving %d MiB for reading: %w", size>>20, err)
@@ -55,19 +56,21 @@ func newWindow(c *Cache, ahead int64) (*window, error) {
 	return &window{cache: c, arena: arena[:size], changed: make(chan struct{}, 1)}, nil
 }
 
-func (w *window) emptyBatch() *batch {
+// emptyBatch returns a batch to fill, and the cost up to which the budget is sure to admit it.
+func (w *window) emptyBatch() (b *batch, maxCost int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	last := len(w.spare) - 1
-	if last < 0 {
-		return &batch{stream: w}
+	if w.claimed < minWindow {
+		w.claimed += w.cache.budget.claimUpTo(minWindow-w.claimed, w.claimed)
 	}
-	b := w.spare[last]
-	w.spare = w.spare[:last]
-	return b
+	if last := len(w.spare) - 1; last >= 0 {
+		b, w.spare = w.spare[last], w.spare[:last]
+		return b, w.claimed
+	}
+	return &batch{window: w}, w.claimed
 }
 
-// admit waits until the window has room for a filled batch, and gives it its slab.
+// admit waits until the window has room for a filled batch, and gives the batch its slab.
 // It reports false once stop is closed.
 func (w *window) admit(b *batch, stop <-chan struct{}) bool {
 	for {
@@ -77,8 +80,7 @@ func (w *window) admit(b *batch, stop <-chan struct{}) bool {
 		default:
 		}
 		if w.place(b) {
-			w.busy.Add(1)
-			b.users.Store(1)
+			w.inFlight.Add(1)
 			return true
 		}
 		select {
@@ -88,22 +90,22 @@ func (w *window) admit(b *batch, stop <-chan struct{}) bool {
 	}
 }
 
-func (b *batch) cost() int64 { return b.size + int64(len(b.loads))*pieceCost }
-
 func (w *window) place(b *batch) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.cost+b.cost() > int64(len(w.arena)) || w.batches >= narrowWindow && w.wideFor <= 0 {
 		return false
 	}
-	// The lowest place that fits is the one most recently used.
+	// The lowest place that fits is chosen, because it is the likeliest to be in the CPU's cache.
 	b.place = Extent{Length: (b.once + 63) &^ 63}
 	i := 0
 	for ; i < len(w.taken) && w.taken[i].Offset-b.place.Offset < b.place.Length; i++ {
 		b.place.Offset = w.taken[i].Offset + w.taken[i].Length
 	}
 	end := b.place.Offset + b.place.Length
-	if end > int64(len(w.arena)) {
+	cost, shared := w.cost+b.cost(), w.shared+b.size-b.once
+	reserved := max(w.reserved, cost-shared, end)
+	if end > int64(len(w.arena)) || !w.grow(reserved+shared, b) {
 		return false
 	}
 	if b.place.Length > 0 {
@@ -111,17 +113,35 @@ func (w *window) place(b *batch) bool {
 	}
 	b.slab = w.arena[b.place.Offset:end:end]
 	w.batches++
-	w.cost += b.cost()
 	w.wideFor -= b.cost()
-	w.outside += b.cost() - (b.size - b.once)
-	if need := max(w.outside, end); need > w.reserved {
-		w.cache.Reserve(need - w.reserved)
-		w.reserved = need
+	if reserved > w.reserved {
+		w.cache.ram.Reserve(reserved - w.reserved)
 	}
+	w.cost, w.shared, w.reserved = cost, shared, reserved
 	return true
 }
 
-// widen lets the planner run far ahead, because the device is being read.
+// grow raises the window's claim to total, if the budget allows that. An empty
+// window may always take a batch: streams feed each other, so none may wait for another.
+func (w *window) grow(total int64, b *batch) bool {
+	// Once pieces leave some room, which keeps small streams and the RAM tier working.
+	var leave int64
+	if b.once > 0 {
+		leave = w.cache.RAM() / 32
+	}
+	switch more := total - w.claimed; {
+	case more <= 0:
+		return true
+	case w.batches == 0:
+		w.cache.budget.claim(more)
+	case !w.cache.budget.tryClaim(more, leave):
+		return false
+	}
+	w.claimed = total
+	return true
+}
+
+// widen lets the planner run far ahead, because the source is being read.
 func (w *window) widen() {
 	w.mu.Lock()
 	w.wideFor = int64(len(w.arena))
@@ -136,11 +156,8 @@ func (w *window) signal() {
 	}
 }
 
-// release ends one user's use of a batch that has arrived.
-func (w *window) release(b *batch) {
-	if b.users.Add(-1) > 0 {
-		return
-	}
+// remove frees the place of a batch that nobody uses any more.
+func (w *window) remove(b *batch) {
 	w.mu.Lock()
 	if b.place.Length > 0 {
 		i := slices.Index(w.taken, b.place)
@@ -148,8 +165,8 @@ func (w *window) release(b *batch) {
 	}
 	w.batches--
 	w.cost -= b.cost()
-	w.outside -= b.cost() - (b.size - b.once)
-	// Other readers may still follow loads that were bound for the RAM tier.
+	w.shared -= b.size - b.once
+	// A batch with loads for the RAM tier is not reused, since other readers may still share them.
 	if b.heap == 0 && len(w.spare) <= narrowWindow {
 		clear(b.loads)
 		b.loads, b.extents, b.size, b.once = b.loads[:0], b.extents[:0], 0, 0
@@ -157,20 +174,13 @@ func (w *window) release(b *batch) {
 	}
 	w.mu.Unlock()
 	w.signal()
-	w.busy.Done()
-}
-
-// discard releases a batch that may still be on its way.
-func (w *window) discard(b *batch) {
-	go func() {
-		<-b.done
-		w.release(b)
-	}()
+	w.inFlight.Done()
 }
 
 // close waits until no batch is in use, and frees the memory.
 func (w *window) close() {
-	w.busy.Wait()
+	w.inFlight.Wait()
 	_ = unix.Munmap(w.arena[:cap(w.arena)])
-	w.cache.Reserve(-w.reserved)
+	w.cache.ram.Reserve(-w.reserved)
+	w.cache.budget.claim(-w.claimed)
 }

@@ -5,8 +5,8 @@ import "golang.org/x/sys/unix"
 // flagSnapshot is SF_SNAPSHOT in sys/stat.h.
 const flagSnapshot = 0x00200000
 
-// IsSnapshot reports whether this is one of FreeBSD's snapshot files, whose times
-// move while what can be read from it stays the same.
+// IsSnapshot reports whether this is one of FreeBSD's snapshot files, whose timestamps
+// change although its contents do not.
 func (f *File) IsSnapshot() bool {
 	var st unix.Stat_t
 	return unix.Fstat(f.bufferedFD, &st) == nil && st.Flags&flagSnapshot != 0

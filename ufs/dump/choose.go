@@ -29,7 +29,7 @@ func (p *Plan) choose(ctx context.Context, s *selection) error {
 	if err != nil {
 		return err
 	}
-	if p.faults.anyFree && v.SkippedInodes() && !p.target.Writable {
+	if p.faults.anyFree && v.SkippedInodes && !p.target.Writable {
 		return errScanAgain
 	}
 	excluded, err := p.exclude(ctx, s)

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/warmdump/warmdump/ufs"
-	"github.com/warmdump/warmdump/ufs/volume"
+	"github.com/warmdump/warmdump/ufs/fresh"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
@@ -16,7 +16,7 @@ func dumpDate(t *locate.Target, newestChange ufs.Time, base, now time.Time) time
 	}
 	date := min(now.Unix(), t.Super.LastWrite.Unix(), newestChange.Sec)
 	if !t.Super.Clean {
-		date -= int64(volume.SettleTime / time.Second)
+		date -= int64(fresh.SettleTime / time.Second)
 	}
 	return time.Unix(max(date, base.Unix(), 1), 0)
 }

@@ -124,7 +124,7 @@ func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options
 	case v.CanReadEarly() && s.noDump.Count() == 0: // pass II will then leave out no file
 		p.files, p.stopFiles = v.ReadEarly(ctx, s.changed.Without(v.Dirs))
 	default:
-		v.Anticipate()
+		v.PrefetchIndirect(ctx)
 	}
 	if err := p.choose(ctx, s); err != nil {
 		p.Close()
@@ -133,7 +133,7 @@ func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options
 	if p.Date = o.Date; p.Date.IsZero() {
 		p.Date = dumpDate(t, v.NewestChange, p.Base, o.Now)
 	}
-	if p.census.live = v.Live(); v.MayBeWritten() {
+	if p.census.live = v.Source.Live(); v.Source.MayBeWritten() {
 		p.census.ranks = v.InUse.Ranks()
 	}
 	p.Lineage = p.lineage(s)

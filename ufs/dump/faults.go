@@ -61,7 +61,7 @@ func (f *faults) seeName(dir ufs.Ino, e ufs.DirEntry, dirChanged bool) {
 		f.named.Set(ino)
 	case v.Lost.Has(ino) || v.Doubtful.Has(ino):
 		f.lost.Set(ino)
-	case !v.Consistent():
+	case !v.Source.Consistent():
 		f.anyFree, f.stray = true, appendFew(f.stray, ino)
 	case int64(ino) < v.Super.Inodes():
 		f.anyFree = true

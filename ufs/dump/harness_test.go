@@ -17,15 +17,9 @@ import (
 
 var (
 	noise = dumptest.Noise
+	must  = testenv.Must
 	start = time.Date(2020, 6, 1, 9, 0, 0, 0, time.UTC)
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // site is a small volume, and the host that dumps it.
 type site struct {

@@ -18,7 +18,7 @@ func (p *Plan) sinceScan(in *ufs.Inode) ufs.Succession {
 	if in.Mode == 0 {
 		return ufs.OtherFile
 	}
-	if !p.volume.MayBeWritten() {
+	if !p.volume.Source.MayBeWritten() {
 		return ufs.SameFile
 	}
 	rank, _ := p.census.ranks.Of(in.Ino)
@@ -63,7 +63,7 @@ func (a *archiver) writeLiveDirectories(ctx context.Context, which ufs.Bitmap) e
 // deleted file from an older archive. Inodes that are dumped are checked in their turn.
 func (a *archiver) writeWithoutStaleNames(ctx context.Context, dirs []*volume.Directory) error {
 	stale := map[ufs.Ino]bool{}
-	for in, err := range a.volume.ChangedSinceScan(ctx, a.leftToBase(dirs)) {
+	for in, err := range a.volume.Monitor.ChangedSinceScan(ctx, a.leftToBase(dirs)) {
 		if err != nil {
 			return err
 		}

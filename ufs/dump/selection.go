@@ -9,8 +9,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/fresh"
 	"github.com/warmdump/warmdump/ufs/tape"
-	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 // selection is pass I: which inodes have changed since the base.
@@ -130,7 +130,7 @@ func (s *selection) compare(c *baseCensus, in *ufs.Inode, m mark) (listed, same 
 	listed = c.seek(in.Ino)
 	switch same = listed && m.sameState(c.mark, c.markBytes); {
 	case same || changedSince(in, c.date):
-	case c.live && in.Ctime.Sec >= c.date-int64(volume.SettleTime/time.Second):
+	case c.live && in.Ctime.Sec >= c.date-int64(fresh.SettleTime/time.Second):
 		// It had not reached the disk when the census was taken.
 	case listed && c.mark == mark{}:
 		// It could not be read then. The stock restore has passed over all that a lost directory held.

@@ -12,46 +12,28 @@ import (
 )
 
 const (
-	freshGo  = "ufs/volume/fresh.go"
+	volumeGo = "ufs/volume/volume.go"
+	rulesGo  = "ufs/fresh/file.go"
 	scanGo   = "ufs/volume/scan.go"
 	selectGo = "ufs/dump/selection.go"
 	dateGo   = "ufs/dump/date.go"
 	property = "dump OneArchiveInEveryConfiguration"
 )
 
-// safeguards says how to switch each one off, and which package's test must then fail.
-// A newline parts the patches of one that needs two.
+// safeguards gives a patch that switches each one off, and the package and test that must then fail. A
+// newline separates the parts of a patch. The freshness rules themselves have table tests in package
+// fresh, so the rows for them check only that they are applied.
 var safeguards = []struct{ name, file, code, without, test string }{
-	{"rule 1", freshGo, "Version: v.fresh.session, Trust: tier.RAMOnly,\ndisk.SetAlive(", "\n_ = (", "volume Rule1"},
-	{"rule 2", freshGo, "v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt,\ndisk.SetAlive(", "fresh.now.Salt,\n_ = (", "volume Rule2"},
-	{"rule 3, one tick", freshGo, "if v.unsettled(&f.Inode) {", "if false {", "volume Rule3AFileWrittenTwice"},
-	{"rule 3, late data", freshGo, " - int64(SettleTime/time.Second)", "", "volume Rule3DataThatLands"},
-	{"rule 3, our clock", freshGo, "min(f.now.LastWrite, time.Now().Unix())", "f.now.LastWrite", "volume Rule3AVolumeClock"},
-	{"rule 3, the mark", freshGo, "p.Version ^= unsettledMark", "", "volume Rule3AFileWrittenTwice"},
-	{"rule 3, devices", freshGo, "fresh.stamp == 0 || fresh.now.Image == 0", "false", "volume Rule3AFileWrittenTwice"},
-	{"rule 3, commit", freshGo, "disk.SetConfirm(v.confirm)", "", "volume Rule3BlocksHanded"},
-	{"rule 3, live inodes", scanGo, "wanted && !v.Live()", "wanted", "volume Rule3ALiveFile"},
-	{"rule 4, large files", freshGo, "if v.options.Full { // rule 4", "if false {", "volume Rule4ALargeFile"},
-	{"rule 4, the image", freshGo, "mix(v.survey.inodes)^f.now.Image", "mix(v.survey.inodes)", "volume Rule4ATouchedImage"},
-	{"rule 4, unclean", freshGo, "if !f.live && (", "if (", "volume Rule4AnUncleanDevice"},
-	{"rule 4, by flag", freshGo, "v.Super.Volatile(&f.Inode) || ", "", "volume Rule4Journals"},
-	{"rule 4, by name", freshGo, "v.fresh.volatile = found", "_ = found", "volume Rule4Journals"},
-	{"rule 5, evidence", freshGo, "!untouched && !v.survey.survived", "!untouched && false", "volume Rule5AnImageRebuilt"},
-	{"rule 5, fs_id", freshGo, "now.ID != last.ID", "false", "volume Rule5AnotherVolume"},
-	{"rule 5, clones", freshGo, "|| unwitnessed", "|| unwitnessed && false", "volume Rule5TwoClones"},
-	{"rule 6, last write", freshGo, "now.LastWrite < last.LastWrite || ", "", "volume Rule6ARollback"},
-	{"rule 6, newest ctime", freshGo, "now.Newest < last.Newest || ", "", "volume Rule6ARollback"},
-	{"rule 6, witnesses", freshGo, " || v.survey.regressed", "", "volume Rule6ARollback"},
-	{"rule 6, clean flag", freshGo, "now.Clean != last.Clean", "false", "volume Rule6SignsOfACrash"},
-	{"rule 6, fsck flag", freshGo, "now.NeedsCheck != last.NeedsCheck", "false", "volume Rule6SignsOfACrash"},
-	{"rule 6, a new mount", freshGo, "p.Version ^= fresh.now.DirSalt", "", "volume Rule6ALiveVolume"},
-	{"rule 6, link counts", freshGo, "links == v.tally.want", "true", "volume Rule6DirectoriesThatFsck"},
-	{"rule 6, on devices", freshGo, "v.fresh.dirsRefuted.Store(true)", "", "volume Rule6DirectoriesThatFsck"},
-	{"rule 6, the root", freshGo, "!fresh.dirsTallied.Load() || f.Ino == ufs.RootIno", "false", "volume Rule6TheRoot"},
+	{"rule 1", volumeGo, "fresh.AlwaysFromSource(nonce)\nAlive: v.Monitor.isScannedVersion", "fresh.Verdict{}\nAlive: func(_, _ uint64) bool { return true }", "volume Rule1"},
+	{"rule 3, commit", "ufs/volume/monitor.go", "if !m.mayHaveChanged(ctx) {", "if true {", "volume Rule3BlocksHanded"},
+	{"rule 3, live inodes", scanGo, "wanted && !s.Source.Live()", "wanted", "volume Rule3ALiveFile"},
+	{"rule 4, large files", volumeGo, "Full: o.Full, ", "", "volume Rule4ALargeFile"},
+	{"rule 4, by name", volumeGo, "v.volatile = volatile", "_ = volatile", "volume Rule4Journals"},
+	{"rule 6, link counts", "ufs/fresh/links.go", "sum != links.want", "false", "volume Rule6DirectoriesThatFsck"},
 	{"rule 7, spilling", "tier/spill.go", " && l.err == nil", "", "volume Rule7"},
-	{"rule 7, gaps", "tier/elevator.go", "e.salvage(r)", "r.fail(span, err)", "volume Rule7"},
-	{"rule 8", freshGo, "!v.target.Holds(dir)", "true", "volume Rule8"},
-	{"refresh", freshGo, "case v.options.Refresh:", "case false:", "volume Refresh"},
+	{"rule 7, gaps", "tier/elevator.go", "e.salvage(r, scratch)", "r.fail(span, err)", "volume Rule7"},
+	{"rule 8", volumeGo, "t.Holds(o.Cache.Dir())", "false", "volume Rule8"},
+	{"refresh", volumeGo, "Refresh: o.Refresh, ", "", "volume Refresh"},
 	{"date of a copy", dateGo, "min(now.Unix(), t.Super.LastWrite.Unix(), newestChange.Sec)", "now.Unix()", "dump BetweenASnapshotAndItsDump"},
 	{"date of a snapshot", dateGo, "!t.Taken.IsZero()", "false", "dump TheDumpDate"},
 	{"date when unclean", dateGo, "!t.Super.Clean", "false", "dump TheDumpDate"},
@@ -64,40 +46,39 @@ var safeguards = []struct{ name, file, code, without, test string }{
 	{"census, moved back", "ufs/dump/nodump.go", "s.census.unsaved.Add(deleted)", "_ = deleted", "dump ADirectoryMovedUnder"},
 	{"reused numbers, by date", selectGo, "} else if changed && !s.full {", "} else if false {", "dump ALeftOutFileNever"},
 	{"reused numbers, unreadable", "ufs/dump/write.go", ".And(a.faults.inBase)", "", "dump ALostInodeThatMayBeReused"},
-	{"blank inodes", scanGo, "case markedUsed && v.Consistent():", "case false:", "dump DamageIsNamed"},
+	{"blank inodes", scanGo, "case markedUsed && v.Source.Consistent():", "case false:", "dump DamageIsNamed"},
 	{"the list of losses", "ufs/dump/write.go", "a.unwrittenLosses()...", "a.unwrittenLosses()[:0]...", "dump ALostInodeKeeps"},
-	{"live blocks", "ufs/volume/read.go", "if v.MayBeWritten() {", "if false {", "dump AsItIsRead"},
+	{"live blocks", "ufs/volume/read.go", "if v.Source.MayBeWritten() {", "if false {", "dump AsItIsRead"},
 	{"live names", "ufs/dump/live.go", "stale[in.Ino] = true", "stale[0] = true", "dump ANewNameNever"},
-	{"a source at rest", "ufs/dump/write.go", "v.CheckAtRest(ctx)", "error(nil)", "dump ShouldBeAtRest"},
+	{"a source at rest", "ufs/dump/write.go", "v.Monitor.CheckAtRest(ctx)", "error(nil)", "dump ShouldBeAtRest"},
 	{"links by identity", "ufs/restore/order.go", "if a.BaseID != 0 {", "if false {", "restore WhichArchives"},
 	{"what is inherited", "ufs/restore/state.go", "			c.checkInherited()", "", "restore AChainByDate"},
 	{"ranks", "ufs/dump/dumpdates/table.go", "setBack || latest.Made > o.Made", "setBack", "dump/dumpdates RanksRise"},
 	{"hidden inodes", "ufs/dump/choose.go", "return errScanAgain", "", "dump DamageIsNamed"},
-	{"unreadable headers", scanGo, "v.Doubtful.Set(ino)", "", "dump DamageIsNamed"},
+	{"unreadable headers", scanGo, "s.Doubtful.Set(ino)", "", "dump DamageIsNamed"},
 
-	{"property: rule 2", freshGo, "v.Super.Digest(f.Raw, 0) ^ fresh.now.Salt,\ndisk.SetAlive(", "fresh.now.Salt,\n_ = (", property},
-	{"property: rule 3", freshGo, "if v.unsettled(&f.Inode) {", "if false {", property},
-	{"property: rule 4", freshGo, "if v.options.Full { // rule 4", "if false {", property},
+	{"property: rule 2", rulesGo, "d.today.Super.Digest(in.Raw, 0) ^ \nuint32(version^d.Next.Salt) == digest", "\ntrue", property},
+	{"property: rule 3", rulesGo, "d.Unsettled(in)", "false", property},
+	{"property: rule 4", rulesGo, "in.Size >= LargeFile", "false", property},
 	{"property: census", selectGo, "if s.base != nil {", "if false {", property},
 	{"property: record checksum", "diskcache/record.go", "return xxh3.Hash(data) == sum", "return xxh3.Hash(data) == sum || true", property},
 }
 
-// TestTeeth builds the tests against a patched source, so the product needs no switches.
+// TestTeeth shows that each safeguard has a test that fails without it. It builds the tests against a patched
+// source, so the product needs no switches. The quick version checks only that each patch still applies.
 func TestTeeth(t *testing.T) {
-	if !testenv.Long() {
-		t.Skip("needs WARMDUMP_LONG=1")
-	}
 	for _, s := range safeguards {
 		t.Run(s.name, func(t *testing.T) {
 			path := filepath.Join(testenv.Checkout(), s.file)
-			source, err := os.ReadFile(path)
-			must(t, err)
-			text, without := string(source), strings.Split(s.without, "\n")
+			text, without := string(testenv.ReadFile(t, path)), strings.Split(s.without, "\n")
 			for i, code := range strings.Split(s.code, "\n") {
 				if n := strings.Count(text, code); n != 1 {
 					t.Fatalf("%s has %q %d times", s.file, code, n)
 				}
 				text = strings.Replace(text, code, without[i], 1)
+			}
+			if !testenv.Long() {
+				return
 			}
 			patched, overlay := filepath.Join(t.TempDir(), "patched.go"), filepath.Join(t.TempDir(), "overlay.json")
 			replace, err := json.Marshal(map[string]any{"Replace": map[string]string{path: patched}})

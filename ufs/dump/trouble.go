@@ -65,8 +65,8 @@ func (a *archiver) report(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.volume.MayBeWritten() {
-		for in, err := range a.volume.ChangedSinceScan(ctx, a.dumped) {
+	if a.volume.Source.MayBeWritten() {
+		for in, err := range a.volume.Monitor.ChangedSinceScan(ctx, a.dumped) {
 			if err != nil {
 				return err
 			}
@@ -86,7 +86,7 @@ func (a *archiver) report(ctx context.Context) error {
 // orphans returns the inodes that count a link, and to which no path leads.
 func (a *archiver) orphans(ctx context.Context) ([]ufs.Ino, error) {
 	v, found := a.volume, a.tree.rings()
-	if v.Live() {
+	if v.Source.Live() {
 		return found, nil // names come and go between the passes
 	}
 	for in, err := range v.Inodes(ctx, v.InUse.Without(a.faults.named)) {

@@ -76,7 +76,7 @@ func (a *archiver) write(ctx context.Context) error {
 		return err
 	}
 	// An archive without its end records cannot pass for whole, wherever it has gone.
-	if err := v.CheckAtRest(ctx); err != nil {
+	if err := v.Monitor.CheckAtRest(ctx); err != nil {
 		return err
 	}
 	if err := a.w.Close(a.unwrittenLosses()...); err != nil {
@@ -99,7 +99,7 @@ func (a *archiver) header(in *ufs.Inode, gone bool, standIn ufs.Mode) ufs.Attr {
 }
 
 func (a *archiver) writeDirectories(ctx context.Context, which ufs.Bitmap) error {
-	if a.volume.MayBeWritten() {
+	if a.volume.Source.MayBeWritten() {
 		return a.writeLiveDirectories(ctx, which)
 	}
 	for dir, err := range a.volume.Directories(ctx, which) {
@@ -162,7 +162,7 @@ func (a *archiver) writeFiles(ctx context.Context) error {
 	chunks := 0
 	for c, err := range files {
 		if chunks++; err == nil && chunks%chunksBetweenChecks == 0 {
-			err = a.volume.CheckImage()
+			err = a.volume.Monitor.CheckImage()
 		}
 		if err != nil {
 			return err

@@ -3,13 +3,11 @@
 package mount
 
 import (
-	"bytes"
-	"encoding/binary"
-
-	"github.com/zeebo/xxh3"
+	"context"
 
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/tier/source"
+	"github.com/warmdump/warmdump/ufs/fresh"
 )
 
 // rawCache is a raw source behind the cache.
@@ -22,28 +20,19 @@ type rawCache struct {
 	sourceChanged func() bool
 }
 
-func openRawCache(src *source.File, name, version string, o Options) *rawCache {
-	identity, settled := src.Identity()
-	r := &rawCache{version: identity, sourceChanged: func() bool { return identity != 0 && !src.Is(identity) }}
-	if version != "" {
-		r.version = xxh3.HashStringSeed(version, uint64(src.Size()))
+func openRawCache(src source.Source, name, version string, o Options) *rawCache {
+	today := fresh.Raw{Size: src.Size(), NamedVersion: version, Refresh: o.Refresh}
+	today.Identity, today.Reliable = src.Identity()
+	if !today.Provable() && o.Cache.Dir() != "" {
+		o.Log(string(fresh.RawUnproven))
 	}
-	persistent := settled || version != ""
-	if !persistent && o.Cache.Dir() != "" {
-		o.Log("using RAM only, since nothing would tell a later run that the source has changed; --source-version names its contents")
+	v := o.Cache.Volume(RawPrefix+name, src, tier.VolumeOptions{Kind: "mount --raw", RAMOnly: !today.Provable()})
+	state, discard, why := today.Decide(v.State())
+	if why != "" {
+		o.Log(string(why))
 	}
-	r.Volume = o.Cache.Volume(RawPrefix+name, src, tier.VolumeOptions{Kind: "mount --raw", RAMOnly: !persistent})
-	r.SetGuard(func() bool { return !r.sourceChanged() })
-	if disk := r.Disk(); disk != nil {
-		r.onDisk = true
-		state := binary.LittleEndian.AppendUint64(nil, r.version)
-		if old := disk.State(); o.Refresh || !bytes.Equal(old, state) {
-			if old != nil && !o.Refresh {
-				o.Log("starting cold: the source is not the version that was cached")
-			}
-			disk.Reset()
-			disk.SetState(state)
-		}
-	}
-	return r
+	v.SetState(state, discard)
+	changed := func() bool { return today.Identity != 0 && !src.HasIdentity(today.Identity) }
+	v.SetGuard(func(context.Context) bool { return !changed() })
+	return &rawCache{Volume: v, version: today.Version(), onDisk: v.Persistent(), sourceChanged: changed}
 }

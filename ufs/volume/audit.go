@@ -8,11 +8,11 @@ import (
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
-// Audit reads every piece of the volume from the source and shows it to check,
-// under the key and version that the cache would hold it by. It changes nothing
-// in the cache.
+// Audit reads every piece of the volume from the source. It calls check with each, and with
+// the key and version under which the cache would hold it. It changes nothing in the cache.
 func Audit(ctx context.Context, t *locate.Target, cache *tier.Cache, check func(key tier.Key, version uint64, data []byte)) error {
-	var oneAtATime sync.Mutex // block maps are met a stage before data
+	// Indirect blocks are read on the planner's goroutine, and data on this one.
+	var oneAtATime sync.Mutex
 	v, err := Open(ctx, t, Options{Cache: cache, audit: func(key tier.Key, version uint64, data []byte) {
 		oneAtATime.Lock()
 		defer oneAtATime.Unlock()

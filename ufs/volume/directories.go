@@ -10,11 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/fresh"
 )
 
 var errDirectoryHole = errors.New("the directory has a hole")
 
-// Directory is a whole directory, less any holes.
+// Directory is all of a directory's data. Any holes are left out.
 type Directory struct {
 	// Inode has mode 0 if the directory has been removed since the scan.
 	Inode       *ufs.Inode
@@ -25,15 +26,15 @@ type Directory struct {
 	cached bool
 }
 
-// Directories is Read for directories, each in one piece and valid until the next.
+// Directories is like Read, but yields each directory whole. A directory is valid until the next.
 func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Directory, error] {
 	return func(yield func(*Directory, error) bool) {
 		var d Directory
-		// A directory of many chunks is joined outside the Go heap, where one of a
-		// million entries would linger, and double the garbage.
+		// A directory of many chunks is joined outside the Go heap, because one with
+		// a million entries would stay there until the next collection, and double the garbage.
 		var joined []byte
 		defer func() { _ = unix.Munmap(joined) }()
-		for c, err := range v.Read(ctx, which) {
+		for c, err := range v.read(ctx, which, v.linkCheck) {
 			if err != nil {
 				yield(nil, err)
 				return
@@ -71,5 +72,27 @@ func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*D
 				return
 			}
 		}
+	}
+}
+
+// WalkDirectories calls visit with every directory, by rising inode number. If cached directories
+// disagree with the link counts, it calls restart, and walks again with directories from the source.
+func (v *Volume) WalkDirectories(ctx context.Context, visit func(*Directory), restart func()) error {
+	for v.linkCheck = fresh.LinksChecked; ; v.linkCheck = fresh.LinksDiffer {
+		var sum uint64
+		anyCached := false
+		for dir, err := range v.Directories(ctx, v.Dirs) {
+			if err != nil {
+				return err
+			}
+			anyCached = anyCached || dir.cached
+			sum += v.links.Sum(v.Super, dir.Data)
+			visit(dir)
+		}
+		if v.linkCheck == fresh.LinksDiffer || !v.decision.RefutesDirectories(&v.links, sum, anyCached) {
+			return nil
+		}
+		v.explain(fresh.LinkCountsDiffer)
+		restart()
 	}
 }

@@ -7,40 +7,37 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// Directories lie all over the disk, so reading them takes a sweep that passes
-// over every file. The calls here put that sweep to more use.
+// Directories lie all over the disk, so reading them takes a sweep that passes over
+// every file. The methods in this file use that sweep to read the first files too.
 
-// Anticipate starts reading the block maps that Read will want first.
-func (v *Volume) Anticipate() {
-	for f := range v.firstMappedFiles {
-		v.prefetchTopMaps(f)
-	}
+// PrefetchIndirect starts reading the indirect blocks that Read will need first.
+func (v *Volume) PrefetchIndirect(ctx context.Context) {
+	forFirstIndirect(ctx, v, (*cutter).prefetchTopIndirect)
 }
 
-func (v *Volume) firstMappedFiles(yield func(*file) bool) {
-	for _, ino := range v.firstMapped {
-		if raw := v.held(ino); raw != nil {
+func forFirstIndirect(ctx context.Context, v *Volume, do func(*cutter)) {
+	for _, ino := range v.firstIndirect {
+		if raw := v.table.held(ino); raw != nil {
 			var f file
-			if f.damage = v.parse(ino, raw, nil, &f.Inode); !yield(&f) {
-				return
-			}
+			f.damage = v.table.parse(ino, raw, nil, &f.Inode)
+			do(v.cutterFor(ctx, &f))
 		}
 	}
 }
 
-// CanReadEarly reports whether ReadEarly would pay: the directories must fit
-// beside its window, and the files must hold still while they wait.
-func (v *Volume) CanReadEarly() bool { return !v.Live() && v.dirBytes <= v.options.Cache.RAM()/32 }
+// CanReadEarly reports whether ReadEarly would pay. The directories must fit in RAM
+// beside its window, and the files must not change while they wait there.
+func (v *Volume) CanReadEarly() bool {
+	return !v.Source.Live() && v.dirBytes <= v.options.Cache.RAM()/32
+}
 
-// ReadEarly is Read, begun at once. Call stop when done with the chunks.
+// ReadEarly is like Read, but starts reading at once. Call stop when done with the chunks.
 func (v *Volume) ReadEarly(ctx context.Context, which ufs.Bitmap) (chunks iter.Seq2[*Chunk, error], stop func()) {
-	// A window that waited for its maps would miss the sweep.
-	v.Anticipate()
-	for f := range v.firstMappedFiles {
-		c := cutter{v: v, ctx: ctx}
-		c.begin(f, v.vouch(f))
-		c.walk(v.directBytes(), v.directBytes()+1, func(ufs.Run) bool { return true })
-	}
+	// The indirect blocks are awaited first, because data that waited for them would miss the sweep.
+	v.PrefetchIndirect(ctx)
+	forFirstIndirect(ctx, v, func(c *cutter) {
+		c.walk(directBytes(v.Super), directBytes(v.Super)+1, func(ufs.Run) bool { return true })
+	})
 
 	ctx, cancel := context.WithCancel(ctx)
 	next, end := iter.Pull2(v.Read(ctx, which))

@@ -2,12 +2,14 @@ package volume_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,14 +30,7 @@ const (
 	bystanders = 8 * small
 )
 
-var noise = dumptest.Noise
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var noise, must = dumptest.Noise, testenv.Must
 
 // settle unmounts the volume an hour after its last change.
 func settle(v *mkfs.FS) {
@@ -172,6 +167,39 @@ func TestRule3BlocksHandedToAnotherFileAreNotCommitted(t *testing.T) {
 	}
 	h.Prepared = nil
 	h.Dump(original, 0).Warm(bystanders)
+}
+
+// stallingSource stops answering once it is told to.
+type stallingSource struct {
+	locate.Source
+	stalled atomic.Bool
+}
+
+func (s *stallingSource) ReadResident([]byte, int64) bool { return false }
+
+func (s *stallingSource) Read(ctx context.Context, p []byte, offset int64) error {
+	if s.stalled.Load() {
+		<-ctx.Done()
+	}
+	return s.Source.Read(ctx, p, offset)
+}
+
+func TestRule3ClosingDoesNotWaitForAStalledSource(t *testing.T) {
+	v, h := ordinary(t, mkfs.Options{})
+	target, err := locate.Open(t.Context(), locate.Request{Operand: v.Path})
+	must(t, err)
+	defer target.Close()
+	source, cache := &stallingSource{Source: target.Source}, tier.Open(h.Cache)
+	defer cache.Close()
+	target.Source, target.Writable = source, true
+	opened, err := volume.Open(t.Context(), target, volume.Options{Cache: cache})
+	must(t, err)
+	for _, err := range opened.Read(t.Context(), opened.InUse) {
+		must(t, err)
+	}
+	source.stalled.Store(true)
+	defer time.AfterFunc(time.Minute, func() { panic("Close hangs") }).Stop()
+	opened.Close()
 }
 
 func TestRule3ALiveFileIsReadByItsPresentInode(t *testing.T) {

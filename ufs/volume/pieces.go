@@ -8,12 +8,13 @@ import (
 
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/fresh"
 )
 
-// A file is cached in pieces, whose Part says which:
+// A file is cached in pieces. A piece's Part says what it holds:
 //
-//	0<<56 | n      the data in the n'th ChunkSize of the file, holes left out
-//	level<<56 | n  the indirect block of that level that maps file block n on
+//	0<<56 | n      the data in the n'th ChunkSize of the file, without holes
+//	level<<56 | n  the indirect block of that level whose first file block is n
 //	4<<56          the attribute area
 const (
 	// ChunkSize is how much of a file one piece of data covers.
@@ -21,26 +22,33 @@ const (
 
 	partShift = 56
 	attrsPart = 4 << partShift
-	// mapsAhead is how many indirect blocks of one file are fetched ahead of need.
-	mapsAhead = 16
-	// A file of hugeFile and more that has changed will likely change again, and
-	// is not worth the thousands that it would displace.
+	// indirectAhead is how many indirect blocks of one file are fetched ahead of need.
+	indirectAhead = 16
+	// A changed file of at least hugeFile bytes will probably change again, so it is
+	// not worth the thousands of files that it would evict.
 	hugeFile = 64 << 20
 )
 
 var errLoop = errors.New("its block pointers go round in circles")
 
 // classOf says what a file's data is worth in a full cache.
-func (v *Volume) classOf(in *ufs.Inode) tier.Class {
+func classOf(in *ufs.Inode, full bool) tier.Class {
 	switch {
 	case in.Mode.Type() == ufs.TypeDir:
 		return tier.Metadata
-	case !v.options.Full && in.Size < hugeFile:
-		return tier.Changed // tomorrow's incremental will want it again
-	case in.Size < largeFile:
+	case !full && in.Size < hugeFile:
+		return tier.Changed // Tomorrow's incremental will read it again.
+	case in.Size < fresh.LargeFile:
 		return tier.Small
 	}
 	return tier.Large
+}
+
+// directBytes is how much of a file its inode points to without indirect blocks.
+func directBytes(s *ufs.Superblock) int64 { return 12 * s.Span(0) }
+
+func hasIndirect(s *ufs.Superblock, in *ufs.Inode) bool {
+	return in.Size > directBytes(s) && in.Flags&ufs.FlagSnapshot == 0
 }
 
 // cutter cuts files into pieces. It reuses its buffers from file to file.
@@ -49,11 +57,11 @@ type cutter struct {
 	ctx context.Context
 
 	file *file
-	// voucher is what all of the file's pieces have in common.
-	voucher tier.Piece
-	// damage is the first fault in the file's block maps; err ends the reading.
+	// template is what all of the file's pieces have in common.
+	template tier.Piece
+	// damage is the first fault in the file's block pointers. An err ends the reading.
 	damage, err error
-	// mapped and followed are the bytes and the indirect blocks met so far.
+	// mapped counts the file's bytes so far, and followed has the offsets of its indirect blocks.
 	mapped   int64
 	followed map[int64]bool
 
@@ -63,20 +71,25 @@ type cutter struct {
 	spans   []ufs.Span
 }
 
-func (c *cutter) begin(f *file, voucher tier.Piece) {
-	c.file, c.voucher, c.damage, c.mapped = f, voucher, f.damage, 0
-	c.followed = nil
+func (v *Volume) cutterFor(ctx context.Context, f *file) *cutter {
+	c := &cutter{v: v, ctx: ctx}
+	c.begin(f, v.template(&f.Inode, f.damage, fresh.LinksUnchecked))
+	return c
 }
 
-func (c *cutter) mapPiece(b ufs.Indirect) tier.Piece {
-	p := c.voucher
+func (c *cutter) begin(f *file, template tier.Piece) {
+	c.file, c.template, c.damage, c.mapped, c.followed = f, template, f.damage, 0, nil
+}
+
+func (c *cutter) indirectPiece(b ufs.Indirect) tier.Piece {
+	p := c.template
 	p.Part = uint64(b.Level)<<partShift | uint64(b.Logical/c.v.Super.Span(0))
 	p.Class, p.Once, p.Extents = tier.Metadata, false, []tier.Extent{tier.Extent(b.Extent)}
 	return p
 }
 
 func (c *cutter) attrsPiece() tier.Piece {
-	p := c.voucher
+	p := c.template
 	p.Part = attrsPart
 	extents, err := c.v.Super.AttrExtents(&c.file.Inode, nil)
 	if err != nil {
@@ -89,7 +102,7 @@ func (c *cutter) attrsPiece() tier.Piece {
 	return p
 }
 
-// walk yields the runs that overlap from..to, rising, and reports whether to go on.
+// walk yields the runs that overlap from..to, in file order. It reports false if it was stopped.
 func (c *cutter) walk(from, to int64, yield func(ufs.Run) bool) bool {
 	var err error
 	c.runs[0], c.below[0], err = c.v.Super.Direct(&c.file.Inode, c.runs[0][:0], c.below[0][:0])
@@ -100,7 +113,7 @@ func (c *cutter) walk(from, to int64, yield func(ufs.Run) bool) bool {
 func (c *cutter) descend(depth int, from, to int64, yield func(ufs.Run) bool) bool {
 	s := c.v.Super
 	for _, run := range c.runs[depth] {
-		if run.Logical < to && run.Logical+run.Length > from && c.claim(run.Length) && !yield(run) {
+		if run.Logical < to && run.Logical+run.Length > from && c.count(run.Length) && !yield(run) {
 			return false
 		}
 	}
@@ -111,10 +124,10 @@ func (c *cutter) descend(depth int, from, to int64, yield func(ufs.Run) bool) bo
 		if !c.follow(block) {
 			continue
 		}
-		if i%mapsAhead == 0 && i+1 < len(below) {
-			c.prefetchMaps(below[i:min(i+2*mapsAhead, len(below))])
+		if i%indirectAhead == 0 && i+1 < len(below) {
+			c.prefetchIndirect(below[i:min(i+2*indirectAhead, len(below))])
 		}
-		piece := c.mapPiece(block)
+		piece := c.indirectPiece(block)
 		raw, err := c.v.cached.Get(c.ctx, piece)
 		if c.err = fatal(err); c.err != nil {
 			return false
@@ -132,8 +145,8 @@ func (c *cutter) descend(depth int, from, to int64, yield func(ufs.Run) bool) bo
 	return true
 }
 
-// claim refuses a file more bytes than the volume has.
-func (c *cutter) claim(bytes int64) bool {
+// count adds to the file's bytes. It reports false, as damage, if they would exceed the volume's size.
+func (c *cutter) count(bytes int64) bool {
 	if c.mapped+bytes > c.v.Super.Size {
 		c.damage = cmp.Or(c.damage, errLoop)
 		return false
@@ -142,7 +155,7 @@ func (c *cutter) claim(bytes int64) bool {
 	return true
 }
 
-// follow refuses a file the same indirect block twice.
+// follow reports false, as damage, if the file has already used this indirect block.
 func (c *cutter) follow(block ufs.Indirect) bool {
 	if c.followed[block.Offset] {
 		c.damage = cmp.Or(c.damage, errLoop)
@@ -152,15 +165,21 @@ func (c *cutter) follow(block ufs.Indirect) bool {
 		c.followed = map[int64]bool{}
 	}
 	c.followed[block.Offset] = true
-	return c.claim(block.Length)
+	return c.count(block.Length)
 }
 
-func (c *cutter) prefetchMaps(blocks []ufs.Indirect) {
+func (c *cutter) prefetchIndirect(blocks []ufs.Indirect) {
 	pieces := make([]tier.Piece, len(blocks))
 	for i, b := range blocks {
-		pieces[i] = c.mapPiece(b)
+		pieces[i] = c.indirectPiece(b)
 	}
 	c.v.cached.Prefetch(pieces)
+}
+
+// prefetchTopIndirect starts reading the indirect blocks that the file's inode points to.
+func (c *cutter) prefetchTopIndirect() {
+	_, blocks, _ := c.v.Super.Direct(&c.file.Inode, nil, nil)
+	c.prefetchIndirect(blocks)
 }
 
 // cut yields the pieces of data that overlap from..to, with the spans of the
@@ -169,10 +188,11 @@ func (c *cutter) cut(from, to int64, yield func(p tier.Piece, spans []ufs.Span, 
 	from, to = from/ChunkSize*ChunkSize, (to+ChunkSize-1)/ChunkSize*ChunkSize
 	c.extents, c.spans = c.extents[:0], c.spans[:0]
 	flush := func(last bool) bool {
-		p := c.voucher
+		p := c.template
 		p.Part, p.Extents = uint64(c.spans[0].Offset/ChunkSize), c.extents
 		if c.damage != nil {
-			p.Trust, p.Stamp = tier.RAMOnly, c.v.fresh.session // rule 7: its holes may be pointers that could not be read
+			damaged := c.v.template(&c.file.Inode, c.damage, fresh.LinksUnchecked)
+			p.Trust, p.Stamp = damaged.Trust, damaged.Stamp
 		}
 		ok := yield(p, c.spans, last)
 		c.extents, c.spans = c.extents[:0], c.spans[:0]
@@ -196,8 +216,7 @@ func (c *cutter) cut(from, to int64, yield func(p tier.Piece, spans []ufs.Span, 
 	}) && (len(c.spans) == 0 || flush(true))
 }
 
-// scatter copies the spans' data to where it belongs in a buffer that starts at
-// this offset of the file.
+// scatter copies each span's data to its place in a buffer, which starts at the given offset of the file.
 func scatter(into []byte, offset int64, spans []ufs.Span, data []byte) {
 	for _, s := range spans {
 		if start := max(s.Offset, offset); start < min(s.Offset+s.Length, offset+int64(len(into))) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/warmdump/warmdump/tier"
@@ -14,8 +15,29 @@ import (
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
-// Reader reads a volume's files at random.
-type Reader struct{ *Volume }
+const (
+	// A Reader's calls look at the source at most once in checkInterval, since even a stat may be slow.
+	// In between they serve only cached bytes of the old state, because each read of the source is checked too.
+	checkInterval = 5 * time.Millisecond
+	// A device's superblock is read at most once in superblockInterval, to notice that it has been mounted.
+	superblockInterval = 250 * time.Millisecond
+)
+
+// ErrChanged is what a Reader returns once the source has changed. Open the volume again to see the new state.
+var ErrChanged = tier.ErrChanged
+
+// Reader reads a volume's files at random. It is safe for concurrent use. Unlike
+// [Volume.Read], which carries on when the source changes, its calls then return ErrChanged.
+type Reader struct {
+	Super *ufs.Superblock
+	// Dirs has the inodes that hold a directory.
+	Dirs ufs.Bitmap
+
+	v       *Volume
+	changed atomic.Bool
+	// lastChecked is when the last look at the source began, in Unix nanoseconds.
+	lastChecked atomic.Int64
+}
 
 // OpenReader scans the volume. The caller still owns t.
 func OpenReader(ctx context.Context, t *locate.Target, o Options) (*Reader, error) {
@@ -23,53 +45,71 @@ func OpenReader(ctx context.Context, t *locate.Target, o Options) (*Reader, erro
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{v}, nil
+	r := &Reader{Super: v.Super, Dirs: v.Dirs, v: v}
+	v.cached.SetGuard(func(ctx context.Context) bool { return !r.checkSource(ctx) })
+	return r, nil
 }
 
-// The calls in this file are safe for concurrent use, and give ErrChanged once
-// the source has changed.
+// Close commits what was read to the disk tier.
+func (r *Reader) Close() { r.v.Close() }
 
-// Inode returns an inode as the scan saw it. One that is held in memory cannot
-// be mixed with anything newer, so it is refused only for a change already seen.
-func (v *Volume) Inode(ctx context.Context, ino ufs.Ino) (*ufs.Inode, error) {
-	if v.guarded.Store(true); v.changed.Load() {
+// Changed reports whether the source is known to have changed since it was opened.
+func (r *Reader) Changed() bool { return r.checkSource(context.Background()) }
+
+func (r *Reader) checkSource(ctx context.Context) (changed bool) {
+	if r.changed.Load() || r.v.Source.Image == 0 && r.checkedWithin(superblockInterval) {
+		return r.changed.Load()
+	}
+	began := time.Now()
+	if r.v.Monitor.sourceDiffers(ctx) {
+		r.changed.Store(true)
+	}
+	r.lastChecked.Store(began.UnixNano())
+	return r.changed.Load()
+}
+
+func (r *Reader) checkedWithin(d time.Duration) bool {
+	return time.Since(time.Unix(0, r.lastChecked.Load())).Abs() < d
+}
+
+// begin returns a cutter for a file, or ErrChanged. The check of the source does
+// not use ctx, because a cancelled read would pass for a change.
+func (r *Reader) begin(ctx context.Context, in *ufs.Inode) (*cutter, error) {
+	if r.changed.Load() || !r.checkedWithin(checkInterval) && r.Changed() {
 		return nil, ErrChanged
 	}
-	if !v.InUse.Has(ino) {
-		return nil, fmt.Errorf("inode %d: %w", ino, v.WhyLost(ino))
+	return r.v.cutterFor(ctx, &file{Inode: *in}), nil
+}
+
+// Inode returns an inode as the scan saw it. One that is held in memory needs no read
+// that could mix it with a newer state, so it is refused only after a change has been seen.
+func (r *Reader) Inode(ctx context.Context, ino ufs.Ino) (*ufs.Inode, error) {
+	if r.changed.Load() {
+		return nil, ErrChanged
 	}
-	raw := v.held(ino)
+	if !r.v.InUse.Has(ino) {
+		return nil, fmt.Errorf("inode %d: %w", ino, r.v.WhyLost(ino))
+	}
+	table := &r.v.table
+	raw := table.held(ino)
 	if raw == nil {
-		p := v.pageOf(ino)
-		piece := v.structure(v.pageExtent(p))
-		data, err := v.cached.Get(ctx, piece)
+		p := table.pageOf(ino)
+		data, err := r.v.cached.Get(ctx, table.piece(table.extent(p)))
 		if fatal(err) != nil {
 			return nil, err
 		}
-		raw = slices.Clone(data[int(ino-p.first)*v.Super.InodeSize:][:v.Super.InodeSize])
-		if err := v.stillAsScanned(ino, raw); err != nil {
+		raw = slices.Clone(table.raw(p, data, ino))
+		if err := r.checkInode(ino, raw); err != nil {
 			return nil, err
 		}
 	}
 	in := new(ufs.Inode)
-	return in, v.parse(ino, raw, nil, in)
+	return in, table.parse(ino, raw, nil, in)
 }
 
-// guardEvery spares most calls a look at the source, which may be slow to stat.
-// In between, only cached bytes of the old state are served: each read of the
-// source is checked on its own.
-const guardEvery = 5 * time.Millisecond
-
-func (v *Volume) guard() error {
-	if v.guarded.Store(true); v.changed.Load() || !v.checkedWithin(guardEvery) && v.Changed() {
-		return ErrChanged
-	}
-	return nil
-}
-
-func (v *Volume) stillAsScanned(ino ufs.Ino, raw []byte) error {
-	if !v.survey.scanned(ino, v.Super.Digest(raw, 0)) {
-		v.changed.Store(true)
+func (r *Reader) checkInode(ino ufs.Ino, raw []byte) error {
+	if !r.v.Monitor.asScanned(ino, raw) {
+		r.changed.Store(true)
 		return ErrChanged
 	}
 	return nil
@@ -77,26 +117,21 @@ func (v *Volume) stillAsScanned(ino ufs.Ino, raw []byte) error {
 
 // recheck reads an inode again after its data, where nothing else would show
 // that the blocks have passed to another file.
-func (v *Volume) recheck(in *ufs.Inode) error {
-	if !v.Live() || v.fresh.now.Image != 0 {
+func (r *Reader) recheck(ctx context.Context, in *ufs.Inode) error {
+	if !r.v.Source.Live() || r.v.Source.Image != 0 {
 		return nil
 	}
-	raw := make([]byte, v.Super.InodeSize)
-	if _, err := v.target.Source.ReadAt(raw, v.Super.InodeOffset(in.Ino)); err != nil {
+	raw := make([]byte, r.Super.InodeSize)
+	if err := r.v.cached.ReadSource(ctx, raw, r.Super.InodeOffset(in.Ino)); err != nil {
 		return err
 	}
-	return v.stillAsScanned(in.Ino, raw)
-}
-
-func (v *Volume) cutterFor(ctx context.Context, in *ufs.Inode) *cutter {
-	c, f := &cutter{v: v, ctx: ctx}, &file{Inode: *in}
-	c.begin(f, v.vouch(f))
-	return c
+	return r.checkInode(in.Ino, raw)
 }
 
 // ReadAt reads from a file, directory or symlink, like io.ReaderAt.
-func (v *Volume) ReadAt(ctx context.Context, in *ufs.Inode, p []byte, offset int64) (int, error) {
-	if err := v.guard(); err != nil {
+func (r *Reader) ReadAt(ctx context.Context, in *ufs.Inode, p []byte, offset int64) (int, error) {
+	c, err := r.begin(ctx, in)
+	if err != nil {
 		return 0, err
 	}
 	if offset >= in.Size {
@@ -104,18 +139,17 @@ func (v *Volume) ReadAt(ctx context.Context, in *ufs.Inode, p []byte, offset int
 	}
 	into := p[:min(int64(len(p)), in.Size-offset)]
 	clear(into)
-	if target, inline := v.Super.InlineLink(in); inline {
+	if target, inline := r.Super.InlineLink(in); inline {
 		copy(into, target[offset:])
 	} else if in.Flags&ufs.FlagSnapshot == 0 {
-		c := v.cutterFor(ctx, in)
 		c.cut(offset, offset+int64(len(into)), func(piece tier.Piece, spans []Span, _ bool) bool {
 			var data []byte
-			if data, c.err = v.cached.Get(ctx, piece); c.err == nil {
+			if data, c.err = r.v.cached.Get(ctx, piece); c.err == nil {
 				scatter(into, offset, spans, data)
 			}
 			return c.err == nil
 		})
-		if err := cmp.Or(c.err, c.damage, v.recheck(in)); err != nil {
+		if err := cmp.Or(c.err, c.damage, r.recheck(ctx, in)); err != nil {
 			return 0, err
 		}
 	}
@@ -125,67 +159,69 @@ func (v *Volume) ReadAt(ctx context.Context, in *ufs.Inode, p []byte, offset int
 	return len(into), nil
 }
 
-// AttrArea returns a file's extended attributes, for [ufs.ExtAttrs]. It is read-only.
-func (v *Volume) AttrArea(ctx context.Context, in *ufs.Inode) ([]byte, error) {
-	if err := v.guard(); err != nil || in.ExtSize == 0 {
+// AttrArea returns a file's extended attributes, for [ufs.ExtAttrs]. The caller must not write to them.
+func (r *Reader) AttrArea(ctx context.Context, in *ufs.Inode) ([]byte, error) {
+	c, err := r.begin(ctx, in)
+	if err != nil || in.ExtSize == 0 {
 		return nil, err
 	}
-	c := v.cutterFor(ctx, in)
-	area, err := v.cached.Get(ctx, c.attrsPiece())
-	return area, cmp.Or(err, c.damage, v.recheck(in))
+	area, err := r.v.cached.Get(ctx, c.attrsPiece())
+	return area, cmp.Or(err, c.damage, r.recheck(ctx, in))
 }
 
-// Runs yields where the file has data, for those runs that overlap from..to.
-func (v *Volume) Runs(ctx context.Context, in *ufs.Inode, from, to int64) iter.Seq2[ufs.Run, error] {
+// Runs yields the file's runs of data that overlap the range from..to.
+func (r *Reader) Runs(ctx context.Context, in *ufs.Inode, from, to int64) iter.Seq2[ufs.Run, error] {
 	return func(yield func(ufs.Run, error) bool) {
-		c := v.cutterFor(ctx, in)
-		if c.err = v.guard(); c.err == nil {
-			stopped := false
+		c, err := r.begin(ctx, in)
+		stopped := false
+		if err == nil {
 			c.walk(from, to, func(run ufs.Run) bool {
 				stopped = c.damage == nil && !yield(run, nil)
 				return c.damage == nil && !stopped
 			})
-			if stopped {
-				return
-			}
+			err = cmp.Or(c.err, c.damage)
 		}
-		if err := cmp.Or(c.err, c.damage); err != nil {
+		if err != nil && !stopped {
 			yield(ufs.Run{}, err)
 		}
 	}
 }
 
-// Range is a stretch of a file.
+// Range is a part of a file.
 type Range struct {
 	Inode    *ufs.Inode
 	From, To int64
 }
 
 // Prefetch starts reading ranges into the RAM tier, in disk order. It waits only
-// for their block maps.
-func (v *Volume) Prefetch(ctx context.Context, ranges []Range) {
-	if v.guard() != nil {
-		return
-	}
-	for _, r := range ranges {
-		_, maps, _ := v.Super.Direct(r.Inode, nil, nil)
-		maps = slices.DeleteFunc(maps, func(b ufs.Indirect) bool { return b.Logical >= r.To+ChunkSize })
-		if len(maps) > 0 {
-			v.cutterFor(ctx, r.Inode).prefetchMaps(maps)
+// for their indirect blocks.
+func (r *Reader) Prefetch(ctx context.Context, ranges []Range) {
+	for _, part := range ranges {
+		_, indirect, _ := r.Super.Direct(part.Inode, nil, nil)
+		indirect = slices.DeleteFunc(indirect, func(b ufs.Indirect) bool { return b.Logical >= part.To+ChunkSize })
+		if len(indirect) > 0 {
+			c, err := r.begin(ctx, part.Inode)
+			if err != nil {
+				return
+			}
+			c.prefetchIndirect(indirect)
 		}
 	}
-	// Nothing starts before the maps are here: they would queue behind it, and
-	// their files would then need a second sweep.
+	// No data is asked for until all indirect blocks are here. They would queue
+	// behind it, and their files would then need a second sweep.
 	var pieces []tier.Piece
-	for _, r := range ranges {
-		if r.Inode.Flags&ufs.FlagSnapshot != 0 {
-			continue
+	for _, part := range ranges {
+		c, err := r.begin(ctx, part.Inode)
+		if err != nil {
+			return
 		}
-		v.cutterFor(ctx, r.Inode).cut(r.From, min(r.To, r.Inode.Size), func(p tier.Piece, _ []Span, _ bool) bool {
-			p.Extents = slices.Clone(p.Extents)
-			pieces = append(pieces, p)
-			return true
-		})
+		if part.Inode.Flags&ufs.FlagSnapshot == 0 {
+			c.cut(part.From, min(part.To, part.Inode.Size), func(p tier.Piece, _ []Span, _ bool) bool {
+				p.Extents = slices.Clone(p.Extents)
+				pieces = append(pieces, p)
+				return true
+			})
+		}
 	}
-	v.cached.Prefetch(pieces)
+	r.v.cached.Prefetch(pieces)
 }

@@ -9,14 +9,15 @@ import (
 
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/fresh"
 )
 
-// lookaheadCost is the memory of a file that waits for its block maps.
+// lookaheadCost is the memory for a file that is waiting for its indirect blocks.
 const lookaheadCost = 512
 
 var errCrossLinked = errors.New("the files add up to far more than the volume holds; run fsck")
 
-// Span is a stretch of a file that has data.
+// Span is a part of a file that has data.
 type Span = ufs.Span
 
 // Chunk is a part of a file. Each file has at least one, which may be empty.
@@ -38,7 +39,7 @@ type Chunk struct {
 	Gone, Cut bool
 	Length    int64
 
-	// runs is where Data came from, on a volume that may be written.
+	// runs says where Data was read from. It is set only on a volume that may be written.
 	runs    []ufs.Run
 	key     tier.Key
 	version uint64
@@ -49,16 +50,21 @@ type Chunk struct {
 // Read yields the chosen files by rising inode number, reading far ahead in disk
 // order. A chunk is valid until the next.
 func (v *Volume) Read(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Chunk, error] {
+	return v.read(ctx, which, fresh.LinksUnchecked)
+}
+
+func (v *Volume) read(ctx context.Context, which ufs.Bitmap, check fresh.LinkCheck) iter.Seq2[*Chunk, error] {
 	return func(yield func(*Chunk, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		var c Chunk
 		var r tier.Result
 		var live *rechecker
-		if v.MayBeWritten() {
+		if v.Source.MayBeWritten() {
 			live = &rechecker{v: v, which: which, pages: map[ufs.Ino]rereadPage{}}
 		}
-		for c, r = range tier.Stream(ctx, v.cached, math.MaxInt64, v.plan(ctx, which, live)) {
+		p := &planner{cutter: cutter{v: v, ctx: ctx}, which: which, linkCheck: check, live: live}
+		for c, r = range tier.Stream(ctx, v.cached, math.MaxInt64, p.pieces) {
 			if err := cmp.Or(c.err, fatal(r.Err)); err != nil {
 				yield(nil, err)
 				return
@@ -71,7 +77,7 @@ func (v *Volume) Read(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Chunk, e
 			}
 			c.Damage, c.cached = cmp.Or(c.Damage, r.Err), r.Cached
 			if live != nil {
-				if err := live.see(ctx, &c, r.Arrived); err != nil {
+				if err := live.checkChunk(ctx, &c, r.Arrived); err != nil {
 					yield(nil, err)
 					return
 				}
@@ -83,63 +89,61 @@ func (v *Volume) Read(ctx context.Context, which ufs.Bitmap) iter.Seq2[*Chunk, e
 	}
 }
 
-// plan yields the pieces of the chosen files. It fetches their block maps a
-// window early, so that they ride along with the data before them.
-func (v *Volume) plan(ctx context.Context, which ufs.Bitmap, live *rechecker) iter.Seq2[tier.Piece, Chunk] {
-	return func(yield func(tier.Piece, Chunk) bool) {
-		p := planner{cutter: cutter{v: v, ctx: ctx}, yield: yield, live: live}
-		ram := v.options.Cache.RAM()
-		var queue []*file
-		var queuedBytes int64
-		for f, err := range v.files(ctx, which, false) {
-			if err != nil {
-				p.fail(err)
-				return
-			}
-			if f.Flags&ufs.FlagSnapshot != 0 {
-				f.Size, f.Flags = 0, f.Flags&^ufs.FlagSnapshot
-			}
-			if v.hasMaps(&f.Inode) {
-				v.prefetchTopMaps(f)
-			}
-			queue, queuedBytes = append(queue, f), queuedBytes+min(f.Size, f.Allocated)
-			for len(queue) > 1 && queuedBytes-min(queue[0].Size, queue[0].Allocated) > ram || len(queue) > int(ram/32/lookaheadCost) {
-				if !p.emit(queue[0]) {
-					return
-				}
-				queue, queuedBytes = queue[1:], queuedBytes-min(queue[0].Size, queue[0].Allocated)
-			}
+// planner turns the chosen files into pieces, each tagged with the chunk that it will become.
+type planner struct {
+	cutter
+	which     ufs.Bitmap
+	linkCheck fresh.LinkCheck
+	// live is nil unless the volume may be written.
+	live  *rechecker
+	yield func(tier.Piece, Chunk) bool
+	// spare is the storage for the chunks' spans, which must outlive the cutter's buffer.
+	spare []Span
+	// total counts the bytes of all files so far.
+	total int64
+	// begun says that a chunk of the current file has been sent.
+	begun bool
+}
+
+// pieces asks for each file's indirect blocks about one window before its data,
+// so that they are read in the same sweep as the data of earlier files.
+func (p *planner) pieces(yield func(tier.Piece, Chunk) bool) {
+	p.yield = yield
+	v, ram := p.v, p.v.options.Cache.RAM()
+	var queue []*file
+	var queuedBytes int64
+	for f, err := range v.table.read(p.ctx, p.which, false) {
+		if err != nil {
+			p.fail(err)
+			return
 		}
-		for _, f := range queue {
-			if !p.emit(f) {
+		if f.Flags&ufs.FlagSnapshot != 0 {
+			f.Size, f.Flags = 0, f.Flags&^ufs.FlagSnapshot
+		}
+		if hasIndirect(v.Super, &f.Inode) {
+			p.beginFile(f)
+			p.prefetchTopIndirect()
+		}
+		queue, queuedBytes = append(queue, f), queuedBytes+min(f.Size, f.Allocated)
+		for len(queue) > 1 && queuedBytes-min(queue[0].Size, queue[0].Allocated) > ram || len(queue) > int(ram/32/lookaheadCost) {
+			if !p.emit(queue[0]) {
 				return
 			}
+			queue, queuedBytes = queue[1:], queuedBytes-min(queue[0].Size, queue[0].Allocated)
+		}
+	}
+	for _, f := range queue {
+		if !p.emit(f) {
+			return
 		}
 	}
 }
 
-// directBytes is how much of a file its inode maps by itself.
-func (v *Volume) directBytes() int64 { return 12 * v.Super.Span(0) }
-
-func (v *Volume) hasMaps(in *ufs.Inode) bool {
-	return in.Size > v.directBytes() && in.Flags&ufs.FlagSnapshot == 0
-}
-
-func (v *Volume) prefetchTopMaps(f *file) {
-	c := cutter{v: v, voucher: v.vouch(f)}
-	_, maps, _ := v.Super.Direct(&f.Inode, nil, nil)
-	c.prefetchMaps(maps)
-}
-
-type planner struct {
-	cutter
-	yield func(tier.Piece, Chunk) bool
-	// live is nil unless the volume may be written.
-	live *rechecker
-	// spare is cut up for the spans of chunks, which outlive the cutter's.
-	spare    []Span
-	inAll    int64
-	anyChunk bool
+func (p *planner) beginFile(f *file) {
+	template := p.v.template(&f.Inode, f.damage, p.linkCheck)
+	template.Once = !p.v.options.Keep && f.Mode.Type() != ufs.TypeDir
+	p.begin(f, template)
+	p.begun = false
 }
 
 func (p *planner) fail(err error) bool {
@@ -148,9 +152,9 @@ func (p *planner) fail(err error) bool {
 }
 
 func (p *planner) send(piece tier.Piece, c Chunk) bool {
-	c.Inode, c.First, c.Damage = &p.file.Inode, !p.anyChunk, p.damage
+	c.Inode, c.First, c.Damage = &p.file.Inode, !p.begun, p.damage
 	c.key, c.version = piece.Key, piece.Version
-	p.anyChunk = true
+	p.begun = true
 	if p.live != nil {
 		c.runs = joinExtents(piece.Extents)
 		p.live.planned.Store(uint32(p.file.Ino))
@@ -169,10 +173,7 @@ func (p *planner) keep(spans []Span) []Span {
 
 // emit yields one file's pieces, and reports whether to go on.
 func (p *planner) emit(f *file) bool {
-	voucher := p.v.vouch(f)
-	voucher.Once = !p.v.options.Keep && f.Mode.Type() != ufs.TypeDir
-	p.begin(f, voucher)
-	p.anyChunk = false
+	p.beginFile(f)
 	hasAttrs, ended := f.ExtSize > 0, false
 	if target, inline := p.v.Super.InlineLink(&f.Inode); inline {
 		ended = !hasAttrs
@@ -186,7 +187,7 @@ func (p *planner) emit(f *file) bool {
 	}) {
 		return p.err != nil && p.fail(p.err)
 	}
-	if p.inAll += p.mapped; p.inAll > 4*p.v.Super.Size {
+	if p.total += p.mapped; p.total > 4*p.v.Super.Size {
 		return p.fail(errCrossLinked)
 	}
 	if ended {

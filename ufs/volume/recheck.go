@@ -19,7 +19,7 @@ import (
 // then. A kernel clears the old pointer on the disk before it uses a block again.
 // So bytes are a file's own if its inode still points to them after they were read.
 
-// maxRereads bounds the pursuit of a chunk whose blocks keep moving.
+// maxRereads limits how often a chunk is read again when its blocks keep moving.
 const maxRereads = 3
 
 // ErrUnknownFile is the damage of a file that may have been replaced as it was read.
@@ -27,7 +27,7 @@ var ErrUnknownFile = errors.New("it changed during the dump, and the volume has 
 
 var errKeepsMoving = errors.New("its blocks moved each time they were read")
 
-// rechecker holds the chunks of one Read against their files' present inodes.
+// rechecker checks the chunks of one Read against their files' present inodes.
 type rechecker struct {
 	v     *Volume
 	which ufs.Bitmap
@@ -45,14 +45,14 @@ type rereadPage struct {
 	asked time.Time
 }
 
-// see takes each chunk in turn, with the moment by which its bytes had been read.
-func (r *rechecker) see(ctx context.Context, c *Chunk, arrived time.Time) (err error) {
+// checkChunk takes each chunk in turn, with a moment by which its bytes had been read.
+func (r *rechecker) checkChunk(ctx context.Context, c *Chunk, arrived time.Time) (err error) {
 	switch p := &r.previous; {
 	case !c.First && (p.Gone || p.Cut && !c.Attrs):
 		c.Gone, c.Spans, c.Data, c.Damage = p.Gone, nil, nil, nil
-	case c.cached && c.Damage == nil: // a cached copy was stored under this very inode
-	case len(c.runs) > 0 || r.v.hasMaps(c.Inode) && len(c.Spans) == 0:
-		err = r.check(ctx, c, arrived)
+	case c.cached && c.Damage == nil: // A cached copy was confirmed under the same inode when it was stored.
+	case len(c.runs) > 0 || hasIndirect(r.v.Super, c.Inode) && len(c.Spans) == 0:
+		err = r.compare(ctx, c, arrived)
 	}
 	if p := &r.previous; !c.First && p.Cut {
 		c.Cut, c.Length = true, p.Length
@@ -61,9 +61,9 @@ func (r *rechecker) see(ctx context.Context, c *Chunk, arrived time.Time) (err e
 	return err
 }
 
-// check makes sure that a chunk has only its own file's bytes. It reads what has
+// compare makes sure that a chunk has only its own file's bytes. It reads what has
 // moved from its new place, and marks a file that has been deleted or truncated.
-func (r *rechecker) check(ctx context.Context, c *Chunk, arrived time.Time) error {
+func (r *rechecker) compare(ctx context.Context, c *Chunk, arrived time.Time) error {
 	v := r.v
 	for attempt := 0; ; attempt++ {
 		now, asked, err := r.inode(ctx, c.Inode.Ino, arrived)
@@ -75,17 +75,17 @@ func (r *rechecker) check(ctx context.Context, c *Chunk, arrived time.Time) erro
 			return nil
 		case attempt == 0 && v.Super.Digest(now.Raw, 0) == v.Super.Digest(c.Inode.Raw, 0):
 			// While a file is being written, an indirect block can be ahead of its inode.
-			if !v.hasMaps(&now.Inode) || !v.unsettled(&now.Inode) {
+			if !hasIndirect(v.Super, &now.Inode) || !v.decision.Unsettled(&now.Inode) {
 				return nil
 			}
 		case c.Inode.Succession(&now.Attr) == ufs.OtherFile:
-			c.markGone()
+			c.Gone, c.Spans, c.Data, c.Damage = true, nil, nil, nil
 			return nil
 		case c.Inode.Succession(&now.Attr) == ufs.UnknownFile:
 			c.markDamaged(ErrUnknownFile)
 			return nil
 		}
-		runs, damage, err := v.presentRuns(ctx, now, c, asked)
+		runs, damage, err := r.presentRuns(ctx, now, c, asked)
 		if err != nil {
 			return err
 		}
@@ -97,20 +97,18 @@ func (r *rechecker) check(ctx context.Context, c *Chunk, arrived time.Time) erro
 			c.markDamaged(errKeepsMoving)
 			return nil
 		}
-		if err := v.reread(ctx, c, runs); err != nil {
+		if err := r.reread(ctx, c, runs); err != nil {
 			return err
 		}
 		c.Damage, arrived = cmp.Or(damage, c.Damage), time.Now()
 	}
 }
 
-func (c *Chunk) markGone() { c.Gone, c.Spans, c.Data, c.Damage = true, nil, nil, nil }
-
 // markDamaged puts zeros in place of bytes that may be another file's.
 func (c *Chunk) markDamaged(why error) { c.Data, c.Damage = make([]byte, len(c.Data)), why }
 
 // markCut notes where the file now ends, if that is within or before the chunk.
-// What came in earlier chunks stands, as it would for read(2).
+// Earlier chunks are not taken back, just as earlier calls of read(2) would not be.
 func (c *Chunk) markCut(now *file) {
 	start, end := c.Inode.Size, c.Inode.Size
 	if len(c.Spans) > 0 {
@@ -128,23 +126,23 @@ func (c *Chunk) markCut(now *file) {
 // inode returns an inode as it has been at some time after since. Reading a page
 // costs a seek, so the pages of the files that come next are read along with it.
 func (r *rechecker) inode(ctx context.Context, ino ufs.Ino, since time.Time) (_ *file, asked time.Time, _ error) {
-	v := r.v
-	own := v.pageOf(ino)
+	table := &r.v.table
+	own := table.pageOf(ino)
 	if !r.pages[own.first].asked.After(since) {
 		if err := r.readPages(ctx, own); err != nil {
 			return nil, asked, err
 		}
 	}
 	p, f := r.pages[own.first], &file{}
-	f.damage = v.parse(ino, p.Data[int(ino-own.first)*v.Super.InodeSize:], p.Err, &f.Inode)
+	f.damage = table.parse(ino, table.raw(own, p.Data, ino), p.Err, &f.Inode)
 	return f, p.asked, nil
 }
 
 func (r *rechecker) readPages(ctx context.Context, from page) error {
-	v, last := r.v, int64(r.planned.Load())
+	table, last := &r.v.table, int64(r.planned.Load())
 	wanted := func(yield func(tier.Piece, page) bool) {
 		p := from
-		for room := v.scanAhead(); yield(v.structure(v.pageExtent(p)), p) && room > 0; room -= pageBytes {
+		for room := table.window; yield(table.piece(table.extent(p)), p) && room > 0; room -= pageBytes {
 			next := int64(p.first) + int64(p.count)
 			for next <= last && !r.which.Has(ufs.Ino(next)) {
 				next++
@@ -152,12 +150,12 @@ func (r *rechecker) readPages(ctx context.Context, from page) error {
 			if next > last {
 				return
 			}
-			p = v.pageOf(ufs.Ino(next))
+			p = table.pageOf(ufs.Ino(next))
 		}
 	}
 	maps.DeleteFunc(r.pages, func(first ufs.Ino, _ rereadPage) bool { return first < from.first })
 	asked := time.Now()
-	for p, result := range tier.Stream(ctx, v.cached, v.scanAhead(), wanted) {
+	for p, result := range tier.Stream(ctx, r.v.cached, table.window, wanted) {
 		if err := fatal(result.Err); err != nil {
 			return err
 		}
@@ -167,17 +165,16 @@ func (r *rechecker) readPages(ctx context.Context, from page) error {
 	return nil
 }
 
-// uncached returns a piece of a file that no earlier read can serve, unless that
-// had the same stamp.
-func (v *Volume) uncached(ino ufs.Ino, stamp uint64) tier.Piece {
-	return tier.Piece{Key: tier.Key{Object: uint64(ino)}, Version: v.fresh.session, Stamp: stamp, Trust: tier.RAMOnly}
+// uncached returns a piece of a file that only an earlier read with the same stamp can serve.
+func (r *rechecker) uncached(ino ufs.Ino, stamp uint64) tier.Piece {
+	return tier.Piece{Key: tier.Key{Object: uint64(ino)}, Version: r.v.table.verdict.Version, Stamp: stamp, Trust: tier.RAMOnly}
 }
 
-// presentRuns returns where an inode has the bytes of a chunk. Their Logical is
-// the place in the chunk's Data. Indirect blocks are read anew for each asked.
-func (v *Volume) presentRuns(ctx context.Context, now *file, c *Chunk, asked time.Time) (runs []ufs.Run, damage, _ error) {
-	walker := cutter{v: v, ctx: ctx}
-	walker.begin(now, v.uncached(now.Ino, uint64(asked.UnixNano())))
+// presentRuns returns where an inode now has the bytes of a chunk. Each run's Logical is its place in
+// the chunk's Data. Indirect blocks are read again whenever the inode has been, as the time asked shows.
+func (r *rechecker) presentRuns(ctx context.Context, now *file, c *Chunk, asked time.Time) (runs []ufs.Run, damage, _ error) {
+	walker := cutter{v: r.v, ctx: ctx}
+	walker.begin(now, r.uncached(now.Ino, uint64(asked.UnixNano())))
 	if c.Attrs {
 		if now.ExtSize == c.Inode.ExtSize {
 			runs = joinExtents(walker.attrsPiece().Extents)
@@ -220,13 +217,13 @@ func appendRun(runs []ufs.Run, at int64, e ufs.Extent) []ufs.Run {
 }
 
 // reread replaces a chunk's bytes with those at runs, and zeros elsewhere.
-func (v *Volume) reread(ctx context.Context, c *Chunk, runs []ufs.Run) error {
-	piece := v.uncached(c.Inode.Ino, rand.Uint64())
+func (r *rechecker) reread(ctx context.Context, c *Chunk, runs []ufs.Run) error {
+	piece := r.uncached(c.Inode.Ino, rand.Uint64())
 	spans := make([]Span, len(runs))
 	for i, run := range runs {
 		piece.Extents, spans[i] = append(piece.Extents, tier.Extent(run.Extent)), Span{Offset: run.Logical, Length: run.Length}
 	}
-	data, err := v.cached.Get(ctx, piece)
+	data, err := r.v.cached.Get(ctx, piece)
 	if err := fatal(err); err != nil {
 		return err
 	}

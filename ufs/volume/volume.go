@@ -1,27 +1,25 @@
 // Package volume reads a UFS volume through the cache.
 //
-// Open scans the inodes, always from the source, and decides what the cache may
-// be believed about. Those rules are all in fresh.go. Files are then read in
-// bulk by rising inode number (Read), or at random (ReadAt); both cut them into
-// the same pieces, so each warms the cache for the other.
+// [Open] scans the inodes, always from the source, and has package fresh decide what the
+// cache may be believed about. A [Volume] then reads files in bulk, by rising inode number,
+// and a [Reader] reads them at random. Both cut files into the same pieces, so each
+// warms the cache for the other.
 package volume
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"sync/atomic"
+	"math/rand/v2"
+	"slices"
+	"time"
 
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/fresh"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
-
-// ErrChanged is what random access gives once the source has changed. Open the
-// volume again to follow it.
-var ErrChanged = tier.ErrChanged
 
 // Options configures Open.
 type Options struct {
@@ -35,50 +33,35 @@ type Options struct {
 	Full bool
 	// Keep has Read leave file data in the RAM tier, for another pass in this process.
 	Keep bool
-	// Thorough also scans inodes that the groups' bitmaps call free.
+	// Thorough also scans the inodes that the groups' bitmaps mark as free.
 	Thorough bool
-	// Visit, if set, sees each inode of the scan, by rising number. It says
-	// whether the inode is likely to be read, and so worth holding in memory.
+	// Visit, if set, is called with each inode of the scan, by rising number. It says
+	// whether the file is likely to be read, which makes its inode worth holding in memory.
 	Visit func(*ufs.Inode) (wanted bool)
-	// Log is told, a line each, of damage and of why the cache is not used.
+	// Log receives one line for each kind of damage, and each reason not to use the cache.
 	Log func(string)
 
-	// audit reads around the cache, changes nothing in it, and is shown each piece.
+	// audit, if set, is called with each piece. Nothing is then read from the cache or changed in it.
 	audit func(key tier.Key, version uint64, data []byte)
 }
 
 // Volume is an open volume. Its exported fields are read-only.
 type Volume struct {
 	Super *ufs.Superblock
-	// InUse has the inodes that hold a file, and Dirs those that hold a directory.
-	InUse, Dirs ufs.Bitmap
-	// Lost has the inodes that should hold a file, but are unreadable, impossible or blank.
-	// Doubtful has the like that no bitmap marks as used: lost if a directory names them.
-	Lost, Doubtful ufs.Bitmap
-	// NewestChange is the latest ctime.
-	NewestChange ufs.Time
+	// Source says whether the volume is in use.
+	Source fresh.Source
+	Scan
+	// Monitor notices changes that are made to the source after the scan.
+	Monitor *Monitor
 
-	options Options
-	target  *locate.Target
-	cached  *tier.Volume
-	survey  survey
-	tally   tally
-	fresh   freshness
-	// Directories are read twice and lie far apart, so they are held first.
-	heldDirs, heldFiles inodeTable
-	// firstMapped is the first wanted files that have indirect blocks.
-	firstMapped   []ufs.Ino
-	dirBytes      int64
-	whyLost       map[ufs.Ino]error
-	skippedInodes bool
-	// image is the image file as it was at Open, if its times would show a change.
-	image fs.FileInfo
-
-	// guarded is set by the first random access. Read, like dump, carries on
-	// when the source changes.
-	guarded     atomic.Bool
-	changed     atomic.Bool
-	lastChecked atomic.Int64
+	options  Options
+	cached   *tier.Volume
+	table    inodeTable
+	decision *fresh.Decision
+	// volatile has the files that are kept out of the disk tier because of their names.
+	volatile []ufs.Ino
+	// linkCheck applies to the directories that are read from now on.
+	linkCheck fresh.LinkCheck
 }
 
 // Open scans the volume. The caller still owns t.
@@ -86,10 +69,14 @@ func Open(ctx context.Context, t *locate.Target, o Options) (*Volume, error) {
 	if o.Log == nil {
 		o.Log = func(string) {}
 	}
-	v := &Volume{Super: t.Super, options: o, target: t, whyLost: map[ufs.Ino]error{}}
-	v.cached = o.Cache.Volume(t.Name, t.Source, tier.VolumeOptions{Kind: o.Kind, RAMOnly: v.cacheIsOnVolume()})
-	v.cached.SetGuard(func() bool { return !v.guarded.Load() || !v.Changed() })
-	if err := v.open(ctx); err != nil {
+	v := &Volume{Super: t.Super, options: o, Source: fresh.Source{Super: t.Super, Device: t.Source.IsDevice(), MountedHere: t.Writable}}
+	// By rule 8, a cache on the volume is not used, since it would change the volume as that is read.
+	cacheOnVolume := o.Cache.Dir() != "" && t.Holds(o.Cache.Dir())
+	if cacheOnVolume {
+		o.Log(string(fresh.CacheOnVolume))
+	}
+	v.cached = o.Cache.Volume(t.Name, t.Source, tier.VolumeOptions{Kind: o.Kind, RAMOnly: cacheOnVolume})
+	if err := v.open(ctx, t); err != nil {
 		v.Close()
 		if ctx.Err() != nil {
 			return nil, err
@@ -99,48 +86,85 @@ func Open(ctx context.Context, t *locate.Target, o Options) (*Volume, error) {
 	return v, nil
 }
 
-func (v *Volume) open(ctx context.Context) error {
-	v.beginSurvey()
-	if err := v.noteImage(); err != nil {
+func (v *Volume) open(ctx context.Context, t *locate.Target) (err error) {
+	o := &v.options
+	// The image is identified before the scan, so that a write during the scan is noticed.
+	if id, reliable := t.Source.Identity(); reliable {
+		v.Source.Image = id
+	}
+	if v.Monitor, err = newMonitor(v, t); err != nil {
 		return err
 	}
-	if err := v.scan(ctx); err != nil {
+	nonce, last := rand.Uint64(), fresh.ParseState(v.cached.State())
+	v.table = inodeTable{super: v.Super, cached: v.cached, verdict: fresh.AlwaysFromSource(nonce), window: o.Cache.RAM() / 32}
+	summary, err := scan(ctx, v, last)
+	if err != nil {
 		return err
 	}
 	if !v.Dirs.Has(ufs.RootIno) {
 		return fmt.Errorf("the root directory is lost: %w", v.WhyLost(ufs.RootIno))
 	}
-	v.judge()
-	return v.findVolatileFiles(ctx)
-}
-
-// WhyLost says what is wrong with an inode that holds no usable file.
-func (v *Volume) WhyLost(ino ufs.Ino) error {
-	if err := v.whyLost[ino]; err != nil {
-		return err
+	v.decision = fresh.Decide(last, fresh.Evidence{
+		Source: v.Source, Inodes: summary, Now: time.Now(), Nonce: nonce, Full: o.Full, Refresh: o.Refresh, Audit: o.audit != nil,
+	})
+	if o.audit == nil {
+		v.explain(v.decision.Reason)
+		v.cached.SetState(v.decision.Next.Encode(), v.decision.Discard)
+		v.cached.SetRetention(tier.Retention{Alive: v.Monitor.isScannedVersion, Confirm: v.Monitor.confirm})
 	}
-	if v.Lost.Has(ino) || v.Doubtful.Has(ino) {
-		return errors.New("its inode is damaged")
+
+	root := ufs.NewBitmap(ufs.RootIno)
+	root.Set(ufs.RootIno)
+	var volatile []ufs.Ino
+	for dir, err := range v.Directories(ctx, root) {
+		if err != nil {
+			return err
+		}
+		volatile = fresh.VolatileNames(v.Super, dir.Data)
 	}
-	return errors.New("its inode is free or of the wrong type; run fsck")
+	v.volatile = volatile
+	return nil
 }
-
-// Consistent reports whether the volume should need no repair, so that whatever
-// fsck would find in it is damage, and not a change that was caught half done.
-func (v *Volume) Consistent() bool { return !v.Live() && !v.Super.NeedsCheck }
-
-// SkippedInodes reports whether a Thorough scan would look at more.
-func (v *Volume) SkippedInodes() bool { return v.skippedInodes }
 
 // Close commits what was read to the disk tier.
 func (v *Volume) Close() {
 	v.cached.Close()
-	v.heldDirs.release()
-	v.heldFiles.release()
+	v.table.dirs.release()
+	v.table.files.release()
 }
 
-// explain tells the user, and the cache's record, why the cache is not believed.
-func (v *Volume) explain(line string) {
-	v.options.Log(line)
-	v.cached.Note(line)
+// explain tells the user, and the cache's record of this run, why the cache is not believed.
+func (v *Volume) explain(why fresh.Reason) {
+	if why != "" {
+		v.options.Log(string(why))
+		v.cached.Note(string(why))
+	}
+}
+
+// template returns what all pieces of a file have in common.
+func (v *Volume) template(in *ufs.Inode, damage error, check fresh.LinkCheck) tier.Piece {
+	verdict := v.decision.Judge(in, fresh.File{ExtentsDamaged: damage != nil, VolatileName: slices.Contains(v.volatile, in.Ino), LinkCheck: check})
+	return tier.Piece{
+		Key: tier.Key{Object: uint64(in.Ino)}, Class: classOf(in, v.options.Full),
+		Version: verdict.Version, Stamp: verdict.Stamp, Trust: verdict.Trust,
+	}
+}
+
+// fatal returns the error unless it only says that some sectors are bad.
+func fatal(err error) error {
+	if err == nil || tier.BadSector(err) {
+		return nil
+	}
+	return err
+}
+
+// unreadAt returns the cause of a read error if that concerns the given place, and otherwise nil.
+func unreadAt(readErr error, place ufs.Extent) error {
+	unread, ok := errors.AsType[*tier.UnreadError](readErr)
+	if ok && slices.ContainsFunc(unread.Extents, func(e tier.Extent) bool {
+		return e.Offset < place.End() && place.Offset < e.Offset+e.Length
+	}) {
+		return unread.Err
+	}
+	return nil
 }

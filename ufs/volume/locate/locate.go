@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"slices"
 	"syscall"
@@ -28,9 +29,18 @@ type Request struct {
 	Log       func(string)
 }
 
+// Source is a source that lies in this host's file system.
+type Source interface {
+	source.Source
+	io.Closer
+	Stat() (fs.FileInfo, error)
+	IsDevice() bool
+	IsSnapshot() bool
+}
+
 // Target is an open volume.
 type Target struct {
-	Source *source.File    // Source reads the volume or its snapshot.
+	Source Source          // Source reads the volume or its snapshot.
 	Super  *ufs.Superblock // Super was read from Source, after any sync.
 
 	Name       string // Name is the volume's key in dumpdates and in the cache. It has no blanks.

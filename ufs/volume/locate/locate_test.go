@@ -231,7 +231,7 @@ func TestSnapshot(t *testing.T) {
 			if got.Super.Label != "snapshot" || got.Writable || !got.Taken.Equal(taken) || got.Name != escapeBlanks(h.image) || !got.Holds(h.point) {
 				t.Errorf("got %+v", got)
 			}
-			if _, err := got.Source.ReadAt(make([]byte, 512), 0); err != nil {
+			if err := got.Source.Read(t.Context(), make([]byte, 512), 0); err != nil {
 				t.Error(err)
 			}
 		})

@@ -42,9 +42,9 @@ func checkReads(t *testing.T, f *File, want []byte) {
 		if _, err := f.ReadAt(got, int64(offset)); err != nil || !bytes.Equal(got, want[offset:][:9000]) {
 			t.Errorf("ReadAt at %d: wrong bytes, or %v", offset, err)
 		}
-		bulk, err := f.ReadBulk(make([]byte, 9001+Slack)[1:], int64(offset), 9000)
-		if err != nil || !bytes.Equal(bulk, got) {
-			t.Errorf("ReadBulk at %d: wrong bytes, or %v", offset, err)
+		aligned, from := f.Hints().Align(make([]byte, 9001+f.Hints().Slack())[1:], int64(offset), 9000, f.Size())
+		if err := f.Read(t.Context(), aligned, from); err != nil || !bytes.Equal(aligned[int64(offset)-from:][:9000], got) {
+			t.Errorf("aligned Read at %d: wrong bytes, or %v", offset, err)
 		}
 	}
 	if n, err := f.ReadAt(make([]byte, 10), f.Size()-4); n != 4 || !errors.Is(err, io.EOF) {
@@ -74,8 +74,9 @@ func TestDeviceWithLargeSectors(t *testing.T) {
 	t.Cleanup(func() { _ = exec.Command(losetup, "--detach", device).Run() })
 	f := open(t, device)
 	checkReads(t, f, data)
-	if _, ok := f.Identity(); ok || f.SectorSize() != 4096 {
-		t.Errorf("identity %t and sectors of %d, want none and 4096", ok, f.SectorSize())
+	checkReads(t, f.Section(17*512, 50_000), data[17*512:][:50_000])
+	if _, ok := f.Identity(); ok || f.Hints().Sector != 4096 {
+		t.Errorf("identity %t and sectors of %d, want none and 4096", ok, f.Hints().Sector)
 	}
 }
 
@@ -85,7 +86,7 @@ func TestIdentityFollowsTheVeryNextWrite(t *testing.T) {
 	for range 5 {
 		id, ok := f.Identity()
 		if !ok {
-			continue // times are too coarse to tell
+			continue // This file system's timestamps are too coarse.
 		}
 		if again, _ := open(t, path).Identity(); again != id {
 			t.Fatal("the identity changed with no write")
@@ -93,7 +94,7 @@ func TestIdentityFollowsTheVeryNextWrite(t *testing.T) {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if f.Is(id) {
+		if f.HasIdentity(id) {
 			t.Fatal("the identity outlived a write")
 		}
 	}

@@ -17,11 +17,11 @@ func geometry(fd int) (size, sector int64, err error) {
 	return size, int64(logical), err
 }
 
-// openDirect returns the file itself where its file system has no direct I/O.
+// openDirect opens the file again for direct I/O. If its file system has none, it returns the same file.
 func openDirect(buffered *os.File) *os.File {
-	// The planner reads ahead; the kernel's guesses would only fill its cache.
+	// The planner does the reading ahead. The kernel's own read-ahead would only fill the page cache.
 	_ = unix.Fadvise(int(buffered.Fd()), 0, 0, unix.FADV_RANDOM)
-	// By descriptor, because the name may by now lead to another file.
+	// The file is opened by its descriptor, because its name may lead to another file by now.
 	fd, err := unix.Open("/proc/self/fd/"+strconv.Itoa(int(buffered.Fd())), unix.O_RDONLY|unix.O_DIRECT|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return buffered

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unknownSize stands in for the size, which only the disklabel tells here.
+// unknownSize stands in for the size, which OpenBSD gives only in the disklabel.
 const unknownSize = 1 << 62
 
 // geometry finds the sector size as the smallest read that the device accepts.

@@ -17,7 +17,7 @@ func geometry(fd int) (size, sector int64, err error) {
 	return int64(media), int64(unit), err
 }
 
-// openDirect relies on O_DIRECT being a hint here, which needs no alignment.
+// openDirect needs no second descriptor, since O_DIRECT is only a hint here and demands no alignment.
 func openDirect(file *os.File) *os.File {
 	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETFL, unix.O_DIRECT)
 	return file
