@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,12 +21,29 @@ import (
 const (
 	// watchInterval bounds how long the kernel's caches outlive a change of the source.
 	watchInterval = time.Second
-	// maxComplaints bounds the lines about a damaged source.
-	maxComplaints = 100
+	// maxLoggedErrors bounds the number of lines that are logged about a damaged source.
+	maxLoggedErrors = 100
 )
 
-// bridge answers the kernel from a view. It keeps nothing for a node or an open
-// file, so the kernel need not report opens, closes or what it forgets.
+// view is the file tree that a mount shows. It is safe for concurrent use, and returns [tier.ErrChanged] once the
+// source has changed.
+type view interface {
+	inode(ctx context.Context, ino ufs.Ino) (*ufs.Inode, error)
+	directory(ctx context.Context, ino ufs.Ino) (*directory, error)
+	// read fills p, which lies within the file. As a hint for read-ahead, parent is the file's directory, or 0.
+	read(ctx context.Context, in *ufs.Inode, parent ufs.Ino, p []byte, offset int64) error
+	attributes(ctx context.Context, in *ufs.Inode) ([]ufs.ExtAttr, error)
+	// runs yields the parts of a file that are not holes, from an offset on.
+	runs(ctx context.Context, in *ufs.Inode, from int64) iter.Seq2[ufs.Run, error]
+	// usage returns what df shows as in use. Nothing is shown as free.
+	usage() (bytes, inodes int64)
+	changed() bool
+	// noteListing is a hint for read-ahead that a program is listing the directory.
+	noteListing(ino ufs.Ino)
+}
+
+// bridge answers the kernel's requests from a view. It keeps no state for a node or an open file, so the kernel need
+// not report opens, closes or forgotten nodes.
 type bridge struct {
 	fuse.RawFileSystem
 	ctx    context.Context
@@ -33,30 +51,22 @@ type bridge struct {
 	log    func(string)
 	server *fuse.Server
 
-	// The root outlasts a change of the source, so that it can be unmounted.
+	// The root is kept in memory, so that the mount can still be unmounted after the source has changed.
 	root        *ufs.Inode
 	rootEntries *directory
 
 	stale atomic.Bool
-	// inUse is held for reading by each request.
+	// Each request holds a read lock on inUse, so that serve can wait for the last one.
 	inUse sync.RWMutex
 
-	mu         sync.Mutex
-	complaints map[string]bool
-}
-
-func newBridge(ctx context.Context, v view, log func(string)) (b *bridge, err error) {
-	b = &bridge{RawFileSystem: fuse.NewDefaultRawFileSystem(), ctx: ctx, view: v, log: log, complaints: map[string]bool{}}
-	if b.root, err = v.inode(ctx, ufs.RootIno); err == nil {
-		b.rootEntries, err = v.directory(ctx, ufs.RootIno)
-	}
-	return b, err
+	mu     sync.Mutex
+	logged map[string]bool
 }
 
 func (b *bridge) Init(server *fuse.Server) { b.server = server }
 
-// node is the kernel's handle on a file: its inode number and, for a regular
-// file with one name, its directory's above that.
+// node is the kernel's handle on a file. The low 32 bits are the inode number. For a regular file with one name, the
+// high 32 bits are the inode number of its directory.
 type node uint64
 
 func nodeOf(in *ufs.Inode, parent ufs.Ino) node {
@@ -78,8 +88,8 @@ func (n node) ino() ufs.Ino {
 	return ufs.Ino(n)
 }
 
-// answer runs a request on its inode. The kernel's interrupts are ignored: any
-// signal sends one, and programs do not expect EINTR from a disk.
+// answer runs a request on the inode that its header names. It ignores the kernel's interrupts, because any signal
+// sends one, and programs do not expect EINTR from a disk.
 func (b *bridge) answer(header *fuse.InHeader, request func(in *ufs.Inode) error) fuse.Status {
 	b.inUse.RLock()
 	defer b.inUse.RUnlock()
@@ -97,36 +107,31 @@ func (b *bridge) answer(header *fuse.InHeader, request func(in *ufs.Inode) error
 	return b.status(ino, err)
 }
 
-// refusal is an ordinary answer, such as ENOENT, and no fault of the source.
-type refusal fuse.Status
+// errno is an ordinary answer to a request, such as ENOENT, rather than a fault of the source.
+type errno fuse.Status
 
-func (r refusal) Error() string { return fuse.Status(r).String() }
+func (e errno) Error() string { return fuse.Status(e).String() }
 
+// status turns the result of a request into an answer for the kernel. It logs each fault of the source once.
 func (b *bridge) status(ino ufs.Ino, err error) fuse.Status {
-	if err == nil {
+	switch e, ordinary := errors.AsType[errno](err); {
+	case err == nil:
 		return fuse.OK
-	}
-	if r, ok := errors.AsType[refusal](err); ok {
-		return fuse.Status(r)
-	}
-	if b.ctx.Err() != nil {
+	case ordinary:
+		return fuse.Status(e)
+	case b.ctx.Err() != nil:
 		return fuse.Status(syscall.ENOTCONN)
-	}
-	if errors.Is(err, tier.ErrChanged) || b.view.changed() {
+	case errors.Is(err, tier.ErrChanged) || b.view.changed():
 		b.markStale()
 		return fuse.Status(syscall.ESTALE)
 	}
-	b.complain(fmt.Sprintf("inode %d: %v", ino, err))
-	return fuse.EIO
-}
-
-func (b *bridge) complain(line string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.complaints[line] && len(b.complaints) < maxComplaints {
-		b.complaints[line] = true
+	if line := fmt.Sprintf("inode %d: %v", ino, err); !b.logged[line] && len(b.logged) < maxLoggedErrors {
+		b.logged[line] = true
 		b.log(line)
 	}
+	return fuse.EIO
 }
 
 func (b *bridge) markStale() {
@@ -135,16 +140,14 @@ func (b *bridge) markStale() {
 	}
 }
 
-// watch waits for the source to change, and then takes back what the kernel has
-// cached. Dropping the root's entries drops all that lies below them.
+// watch waits for the source to change, and then invalidates the kernel's caches. Invalidating the root's entries
+// drops everything below them too.
 func (b *bridge) watch() {
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
-	for !b.stale.Load() && !b.view.changed() {
+	for tick := time.Tick(watchInterval); !b.stale.Load() && !b.view.changed(); {
 		select {
 		case <-b.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-tick:
 		}
 	}
 	if b.ctx.Err() != nil {
@@ -157,10 +160,4 @@ func (b *bridge) watch() {
 			b.server.EntryNotify(fuse.FUSE_ROOT_ID, e.name)
 		}
 	}
-}
-
-// drain waits for the requests that began before ctx ended.
-func (b *bridge) drain() {
-	b.inUse.Lock()
-	defer b.inUse.Unlock()
 }

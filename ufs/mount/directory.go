@@ -12,16 +12,16 @@ import (
 type entry struct {
 	name string
 	ino  ufs.Ino
-	kind ufs.Mode // 0 in the old directory format
+	kind ufs.Mode // The old directory format has no file types, and leaves this 0.
 }
 
 func (e entry) isDot() bool { return e.name == "." || e.name == ".." }
 
-// directory is a parsed directory. It is never changed.
+// directory is a parsed directory. It has its entries both in their order on disk and sorted by name, and is never
+// changed. If damage is not nil, entries may be missing.
 type directory struct {
-	entries []entry // in the order on disk
-	sorted  []entry // by name
-	damage  error   // why entries may be missing
+	entries, sorted []entry
+	damage          error
 }
 
 func newDirectory(entries []entry, damage error) *directory {
@@ -38,5 +38,5 @@ func (d *directory) lookup(name string) (entry, bool) {
 	return d.sorted[i], true
 }
 
-// memory is roughly the bytes that d holds.
+// memory estimates how many bytes d occupies.
 func (d *directory) memory() int64 { return 128 + 80*int64(len(d.entries)) }

@@ -1,4 +1,4 @@
-// Package mount gives any program the cache, through FUSE on Linux and FreeBSD.
+// Package mount lets any program read a source through the cache, by FUSE on Linux and FreeBSD.
 // [Tree] shows a volume's files, and [Raw] shows a source's bytes as one file.
 //
 // A mount is read-only and shows one state of its source. Once the source has

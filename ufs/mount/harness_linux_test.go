@@ -26,7 +26,7 @@ import (
 // A Go process that uses its own mount can deadlock, so a child serves each one.
 const childVariable = "MOUNT_TEST_SERVER"
 
-const patience = 2 * time.Minute
+const timeLimit = 2 * time.Minute
 
 type config struct {
 	Source, Partition, Dir, CacheDir, Version string
@@ -52,7 +52,7 @@ func serveChild(text string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	go func() { // no mount outlives a test that has crashed
+	go func() { // Stdin closes if the test crashes, and the mount must end then too.
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		stop()
 	}()
@@ -74,7 +74,7 @@ func serveChild(text string) error {
 	return Tree(ctx, target, o)
 }
 
-// server is a child that has mounted dir.
+// server is a child process that has mounted dir.
 type server struct {
 	t       *testing.T
 	dir     string
@@ -102,7 +102,7 @@ func start(t *testing.T, c config) *server {
 	s.stderr = bufio.NewReader(stderr)
 	must(t, s.process.Start())
 	t.Cleanup(func() {
-		defer detach(s.dir) //nolint:errcheck // only a child that crashed leaves a mount
+		defer detach(s.dir) //nolint:errcheck // Only a child that crashed leaves a mount.
 		if s.process.ProcessState == nil {
 			s.stop()
 		}
@@ -118,23 +118,32 @@ func start(t *testing.T, c config) *server {
 
 func (s *server) path(name string) string { return filepath.Join(s.dir, name) }
 
+// open opens a file of the mount until the test ends.
+func (s *server) open(name string) *os.File {
+	s.t.Helper()
+	f, err := os.Open(s.path(name))
+	must(s.t, err)
+	s.t.Cleanup(func() { _ = f.Close() })
+	return f
+}
+
 func (s *server) stop() tier.Stats {
 	s.t.Helper()
 	must(s.t, s.process.Process.Signal(syscall.SIGTERM))
 	return s.wait()
 }
 
-// wait expects a clean end, with no mount left.
+// wait checks that the child exits cleanly and leaves no mount, and returns the child's counters.
 func (s *server) wait() (stats tier.Stats) {
 	s.t.Helper()
-	defer time.AfterFunc(patience, func() { _ = s.process.Process.Signal(syscall.SIGQUIT) }).Stop()
+	defer time.AfterFunc(timeLimit, func() { _ = s.process.Process.Signal(syscall.SIGQUIT) }).Stop()
 	rest, _ := io.ReadAll(s.stderr)
 	s.log += string(rest)
 	if err := s.process.Wait(); err != nil {
 		s.t.Fatalf("%v: %s", err, s.log)
 	}
 	if deviceOf(s.dir) != deviceOf(filepath.Dir(s.dir)) {
-		s.t.Error("it is still mounted")
+		s.t.Error("the directory is still mounted")
 	}
 	must(s.t, json.Unmarshal(s.stdout.Bytes(), &stats))
 	return stats
@@ -156,7 +165,7 @@ func must(t testing.TB, err error) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(timeLimit); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

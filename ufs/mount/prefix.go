@@ -1,4 +1,4 @@
 package mount
 
-// RawPrefix keeps a source's raw blocks apart from its files in the cache.
+// RawPrefix starts the cache's name for a raw source, to keep the source's blocks apart from its files.
 const RawPrefix = "raw:"

@@ -5,7 +5,9 @@ package mount
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"iter"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -16,36 +18,36 @@ import (
 
 const (
 	diskIno = 3
-	// rawWindow keeps a disk streaming. More overshoots, unless guessing pays.
-	rawWindow = 3 << 20
-	// warmWindow is enough to hide the disk tier's delay.
-	warmWindow = 512 << 10
-	// streamFrom is the length from which a sequence counts as a stream.
-	streamFrom = 3 * block
+	// blockSize is the unit in which a raw source is cached.
+	blockSize = 128 << 10
+	// coldAhead is enough sequential read-ahead to keep a disk streaming. More is often wasted, unless the guesses of
+	// the cluster read-ahead are accurate.
+	coldAhead = 3 << 20
+	// warmAhead is enough sequential read-ahead to hide the disk tier's latency.
+	warmAhead = 512 << 10
+	// A reader counts as sequential once it has read minSequential bytes in order.
+	minSequential = 3 * blockSize
 )
 
-// Raw shows the bytes of src as the file "disk" in o.Dir, until that is
-// unmounted or ctx ends.
+// Raw shows the bytes of src as the file "disk" in o.Dir, until that is unmounted or ctx ends.
 //
-// Blocks go to the disk tier under version, which the caller vouches for. If it
-// is empty they go there only for an image file, under the file's identity.
+// Blocks go to the disk tier under version, which the caller must never have used for other contents. If version is
+// empty, they go there only for an image file, under the file's identity.
 func Raw(ctx context.Context, src *source.File, name, version string, o Options) error {
 	if err := o.checkDir(); err != nil {
 		return err
 	}
-	r := &raw{
-		source:    src,
-		maxWindow: o.Cache.RAM() / 8,
-		clusters:  clusters{most: int(min(regionBlocks, max(leastCluster, o.Cache.RAM()/16/block)))},
-		names:     newDirectory([]entry{{".", ufs.RootIno, ufs.TypeDir}, {"..", ufs.RootIno, ufs.TypeDir}, {"disk", diskIno, ufs.TypeFile}}, nil),
-	}
-	if err := r.describe(); err != nil {
+	info, err := src.Stat()
+	if err != nil {
 		return err
 	}
+	r := newRaw(info, src.Size())
 	r.cached = openRawCache(src, name, version, o)
 	defer r.cached.Close()
+	ram := o.Cache.RAM()
+	r.maxAhead, r.clusters.maxBlocks = ram/8, int(min(regionBlocks, max(minClusterBlocks, ram/16/blockSize)))
 	// A block counts as fetched for about as long as one of the tiers holds it.
-	r.clusters.regions.limit = o.Cache.RAM() / 2
+	r.clusters.regions.limit = ram / 2
 	if r.cached.onDisk {
 		r.clusters.regions.limit *= 8
 	}
@@ -54,99 +56,86 @@ func Raw(ctx context.Context, src *source.File, name, version string, o Options)
 
 // raw is the view of a source's bytes.
 type raw struct {
-	source *source.File
-	cached *rawCache
-
+	cached     *rawCache
 	root, disk ufs.Inode
 	names      *directory
 
-	sequences sequences
-	maxWindow int64
-	clusters  clusters
-	// warm says that the disk tier had the last block that prompted a guess.
+	sequential sequentialReadAhead
+	maxAhead   int64
+	clusters   clusterReadAhead
+	// warm is set if the disk tier had the last block that called for a cluster.
 	warm atomic.Bool
 }
 
-// describe gives the file the source's owner, read permissions and time.
-func (r *raw) describe() error {
-	info, err := r.source.Stat()
-	if err != nil {
-		return err
-	}
+// newRaw makes a root directory with one file, which has the source's owner, read permissions and time.
+func newRaw(info fs.FileInfo, size int64) *raw {
+	r := &raw{names: newDirectory([]entry{{".", ufs.RootIno, ufs.TypeDir}, {"..", ufs.RootIno, ufs.TypeDir}, {"disk", diskIno, ufs.TypeFile}}, nil)}
 	owner := info.Sys().(*syscall.Stat_t)
 	when := ufs.Time{Sec: info.ModTime().Unix(), Nsec: int32(info.ModTime().Nanosecond())}
 	r.root.Attr = ufs.Attr{Ino: ufs.RootIno, Mode: ufs.TypeDir | 0o555, Links: 2, UID: owner.Uid, GID: owner.Gid, Atime: when, Mtime: when, Ctime: when}
 	r.disk = r.root
 	r.disk.Ino, r.disk.Mode, r.disk.Links = diskIno, ufs.TypeFile|ufs.Mode(info.Mode()&0o444), 1
-	r.disk.Size, r.disk.Allocated = r.source.Size(), r.source.Size()+511
-	return nil
+	r.disk.Size, r.disk.Allocated = size, size+511
+	return r
 }
 
-func (r *raw) piece(number int64) tier.Piece {
-	offset := number * block
+func (r *raw) piece(block int64) tier.Piece {
+	offset := block * blockSize
 	return tier.Piece{
-		Key:     tier.Key{Object: uint64(number / regionBlocks), Part: uint64(number % regionBlocks)},
+		Key:     tier.Key{Object: uint64(block / regionBlocks), Part: uint64(block % regionBlocks)},
 		Version: r.cached.version, Class: tier.Large,
-		Extents: []tier.Extent{{Offset: offset, Length: min(block, r.disk.Size-offset)}},
+		Extents: []tier.Extent{{Offset: offset, Length: min(blockSize, r.disk.Size-offset)}},
 	}
 }
 
 func (r *raw) read(ctx context.Context, _ *ufs.Inode, _ ufs.Ino, p []byte, offset int64) error {
-	r.prefetch(offset, int64(len(p)))
+	r.readAhead(offset, int64(len(p)))
 	for len(p) > 0 {
-		data, err := r.cached.Get(ctx, r.piece(offset/block))
-		n := min(int64(len(p)), block-offset%block)
-		if err != nil && !spares(err, offset, n) {
+		data, err := r.cached.Get(ctx, r.piece(offset/blockSize))
+		n := min(int64(len(p)), blockSize-offset%blockSize)
+		if err != nil && !failedElsewhere(err, offset, n) {
 			return err
 		}
-		copy(p, data[offset%block:])
+		copy(p, data[offset%blockSize:])
 		p, offset = p[n:], offset+n
 	}
 	return nil
 }
 
-// spares reports whether err is only about bad sectors outside the range.
-func spares(err error, offset, length int64) bool {
+// failedElsewhere reports whether err is only about bad sectors outside the range.
+func failedElsewhere(err error, offset, length int64) bool {
 	unread, ok := errors.AsType[*tier.UnreadError](err)
-	if !ok {
-		return false
-	}
-	for _, e := range unread.Extents {
-		if e.Offset < offset+length && offset < e.Offset+e.Length {
-			return false
-		}
-	}
-	return true
+	overlaps := func(e tier.Extent) bool { return e.Offset < offset+length && offset < e.Offset+e.Length }
+	return ok && !slices.ContainsFunc(unread.Extents, overlaps)
 }
 
-func (r *raw) prefetch(offset, length int64) {
-	var pieces []tier.Piece
-	add := func(number int64) {
-		if number*block < r.disk.Size {
-			pieces = append(pieces, r.piece(number))
-		}
-	}
-	window := r.maxWindow
+// readAhead prefetches the clusters around a read, and the blocks ahead of a sequential reader.
+func (r *raw) readAhead(offset, length int64) {
+	maxAhead := r.maxAhead
 	if r.warm.Load() {
-		window = min(window, warmWindow)
-	} else if !r.clusters.paying() {
-		window = min(window, rawWindow)
+		maxAhead = min(maxAhead, warmAhead)
+	} else if !r.clusters.accurate.Load() {
+		maxAhead = min(maxAhead, coldAhead)
 	}
-	from, to, before := r.sequences.note(diskIno, offset, length, window)
-	for number := offset / block; number*block < offset+length; number++ {
-		for _, near := range r.clusters.note(number, before >= streamFrom) {
-			add(near)
-		}
+	from, to, inOrder := r.sequential.noteRead(diskIno, offset, length, maxAhead)
+	var blocks []int64
+	for block := offset / blockSize; block*blockSize < offset+length; block++ {
+		blocks = append(blocks, r.clusters.noteRead(block, inOrder >= minSequential)...)
 	}
-	if len(pieces) > 0 {
-		warm := r.cached.OnDisk(r.piece(offset / block))
+	if len(blocks) > 0 {
+		// A cluster is of no use if the disk tier has the block, since reading it then costs no seek.
+		warm := r.cached.OnDisk(r.piece(offset / blockSize))
 		if r.warm.Store(warm); warm {
-			pieces = pieces[:0]
+			blocks = nil
 		}
 	}
-	if from < to {
-		for number := from / block; number*block < to; number++ {
-			add(number)
+	for block := from / blockSize; from < to && block*blockSize < to; block++ {
+		blocks = append(blocks, block)
+	}
+	var pieces []tier.Piece
+	for _, block := range blocks {
+		if block*blockSize < r.disk.Size {
+			pieces = append(pieces, r.piece(block))
 		}
 	}
 	if len(pieces) > 0 {
@@ -168,7 +157,6 @@ func (r *raw) runs(_ context.Context, in *ufs.Inode, _ int64) iter.Seq2[ufs.Run,
 	return func(yield func(ufs.Run, error) bool) { yield(ufs.Run{Extent: ufs.Extent{Length: in.Size}}, nil) }
 }
 
-func (r *raw) usage() usage              { return usage{bytes: r.disk.Size, inodes: 2} }
-func (r *raw) changed() bool             { return r.cached.sourceChanged() }
-func (r *raw) listed(ufs.Ino)            {}
-func (r *raw) readAhead(context.Context) {}
+func (r *raw) usage() (bytes, inodes int64) { return r.disk.Size, 2 }
+func (r *raw) changed() bool                { return r.cached.sourceChanged() }
+func (r *raw) noteListing(ufs.Ino)          {}

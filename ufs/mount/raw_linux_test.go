@@ -32,21 +32,16 @@ func rawImage(t *testing.T, data []byte) string {
 }
 
 func TestRawShowsAnyBytes(t *testing.T) {
-	for _, size := range []int{0, 1, block, 9<<20 + 77} {
+	for _, size := range []int{0, 1, blockSize, 9<<20 + 77} {
 		data := noise(1, size)
 		s := start(t, config{Raw: true, Source: rawImage(t, data)})
 		var readers sync.WaitGroup
 		for seed := range uint64(4) {
+			disk := s.open("disk")
 			readers.Go(func() {
-				disk, err := os.Open(s.path("disk"))
-				if err != nil {
-					t.Error(err)
-					return
-				}
-				defer disk.Close()
 				random := rand.New(rand.NewPCG(seed, 0))
 				for range 30 {
-					offset, p := random.IntN(size+1), make([]byte, random.IntN(3*block))
+					offset, p := random.IntN(size+1), make([]byte, random.IntN(3*blockSize))
 					if n, err := disk.ReadAt(p, int64(offset)); !bytes.Equal(p[:n], data[offset:min(size, offset+len(p))]) {
 						t.Errorf("%d bytes at %d are wrong: %v", len(p), offset, err)
 					}
@@ -61,13 +56,13 @@ func TestRawShowsAnyBytes(t *testing.T) {
 	}
 }
 
-// run reads the whole disk in a mount of its own, and checks whether that was warm.
-func run(t *testing.T, c config, data []byte, warm bool) (log string) {
+// readDisk reads the whole disk in a new mount, and checks that the source was read only if warm is false.
+func readDisk(t *testing.T, c config, data []byte, warm bool) (log string) {
 	t.Helper()
 	s := start(t, c)
 	s.wantFile("disk", data)
 	if stats := s.stop(); (stats.SourceBytes == 0) != warm {
-		t.Errorf("warm is not %v: %+v\n%s", warm, stats, s.log)
+		t.Errorf("want warm = %v, got %+v\n%s", warm, stats, s.log)
 	}
 	return s.log
 }
@@ -75,15 +70,15 @@ func run(t *testing.T, c config, data []byte, warm bool) (log string) {
 func TestRawPersistsForAnUnchangedImage(t *testing.T) {
 	old, changed := noise(1, 1<<20), noise(2, 1<<20)
 	c := config{Raw: true, Source: rawImage(t, old), CacheDir: cacheDir(t)}
-	run(t, c, old, false)
-	run(t, c, old, true)
+	readDisk(t, c, old, false)
+	readDisk(t, c, old, true)
 	c.Refresh = true
-	run(t, c, old, false)
+	readDisk(t, c, old, false)
 	c.Refresh = false
-	run(t, c, old, true)
+	readDisk(t, c, old, true)
 
 	writeImage(t, c.Source, changed)
-	if log := run(t, c, changed, false); !strings.Contains(log, "starting cold") {
+	if log := readDisk(t, c, changed, false); !strings.Contains(log, "starting cold") {
 		t.Errorf("logged %q", log)
 	}
 }
@@ -91,11 +86,11 @@ func TestRawPersistsForAnUnchangedImage(t *testing.T) {
 func TestRawPersistsUnderANamedVersion(t *testing.T) {
 	old, changed := noise(1, 1<<20), noise(2, 1<<20)
 	c := config{Raw: true, Source: rawImage(t, old), CacheDir: cacheDir(t), Version: "monday"}
-	run(t, c, old, false)
+	readDisk(t, c, old, false)
 	c.Source = rawImage(t, old)
-	run(t, c, old, true)
+	readDisk(t, c, old, true)
 	c.Source, c.Version = rawImage(t, changed), "tuesday"
-	run(t, c, changed, false)
+	readDisk(t, c, changed, false)
 }
 
 func TestRawDeviceNeedsAVersion(t *testing.T) {
@@ -108,28 +103,25 @@ func TestRawDeviceNeedsAVersion(t *testing.T) {
 	c := config{Raw: true, Source: strings.TrimSpace(string(output)), CacheDir: cacheDir(t)}
 	t.Cleanup(func() { _ = exec.Command(losetup, "--detach", c.Source).Run() })
 	for range 2 {
-		if log := run(t, c, data, false); !strings.Contains(log, "RAM only") {
+		if log := readDisk(t, c, data, false); !strings.Contains(log, "RAM only") {
 			t.Errorf("logged %q", log)
 		}
 	}
 	c.Version = "monday"
-	run(t, c, data, false)
-	run(t, c, data, true)
+	readDisk(t, c, data, false)
+	readDisk(t, c, data, true)
 }
 
 func TestRawSourceChanges(t *testing.T) {
 	old, changed := noise(1, 16<<20), noise(2, 16<<20)
 	c := config{Raw: true, Source: rawImage(t, old), CacheDir: cacheDir(t), Version: "monday"}
 	s := start(t, c)
-	disk, err := os.Open(s.path("disk"))
-	must(t, err)
-	defer disk.Close()
-	p := make([]byte, 512)
-	_, err = disk.ReadAt(p, 0)
+	disk, p := s.open("disk"), make([]byte, 512)
+	_, err := disk.ReadAt(p, 0)
 	must(t, err)
 
 	writeImage(t, c.Source, changed)
-	if _, err := disk.ReadAt(p, 12<<20); !failsClearly(err) {
+	if _, err := disk.ReadAt(p, 12<<20); !isStaleOrEIO(err) {
 		t.Errorf("got %v", err)
 	}
 	s.wantStale("disk")
@@ -139,11 +131,11 @@ func TestRawSourceChanges(t *testing.T) {
 	start(t, c).wantFile("disk", old)
 }
 
-func failsClearly(err error) bool {
+func isStaleOrEIO(err error) bool {
 	return errors.Is(err, syscall.ESTALE) || errors.Is(err, syscall.EIO)
 }
 
-// wantStale waits until the kernel has let go of a file, and ends the mount.
+// wantStale waits until the kernel has dropped a file from its cache, ends the mount, and checks its log.
 func (s *server) wantStale(name string) {
 	s.t.Helper()
 	eventually(s.t, name+" is stale", func() bool {
@@ -155,27 +147,22 @@ func (s *server) wantStale(name string) {
 	}
 }
 
-func TestBadSectorSparesItsBlock(t *testing.T) {
+func TestBadSectorFailsOnlyOverlappingReads(t *testing.T) {
 	err := &tier.UnreadError{Extents: []tier.Extent{{Offset: 8192, Length: 512}}, Err: syscall.EIO}
 	for offset, want := range map[int64]bool{4096: true, 4097: false, 8703: false, 8704: true} {
-		if spares(err, offset, 4096) != want {
-			t.Errorf("a read at %d: not %v", offset, want)
+		if failedElsewhere(err, offset, 4096) != want {
+			t.Errorf("a read at %d: want %v", offset, want)
 		}
 	}
-	if spares(tier.ErrChanged, 0, 1) {
-		t.Error("a change spares nothing")
+	if failedElsewhere(tier.ErrChanged, 0, 1) {
+		t.Error("a change of the source was taken for a bad sector")
 	}
 }
 
 func TestEndsWhileBusy(t *testing.T) {
-	data := noise(1, 32<<20)
-	c := config{Raw: true, Source: rawImage(t, data), CacheDir: cacheDir(t)}
-	s := start(t, c)
-	disk, err := os.Open(s.path("disk"))
-	must(t, err)
-	defer disk.Close()
-	p := make([]byte, 512)
-	_, err = disk.ReadAt(p, 0)
+	s := start(t, config{Raw: true, Source: rawImage(t, noise(1, 32<<20)), CacheDir: cacheDir(t)})
+	disk, p := s.open("disk"), make([]byte, 512)
+	_, err := disk.ReadAt(p, 0)
 	must(t, err)
 	s.stop()
 	if _, err := disk.ReadAt(p, 30<<20); err == nil {
@@ -190,7 +177,7 @@ func TestEndsWhenUnmounted(t *testing.T) {
 	s.wantFile("disk", data)
 	must(t, detach(s.dir))
 	s.wait()
-	run(t, c, data, true)
+	readDisk(t, c, data, true)
 }
 
 func TestMountOptions(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
-const forestDirs = 6 + 6*6
+const nestedDirs = 6 + 6*6
 
-// forest makes two levels of directories, in no order, with 12 files in each.
-func forest(t *testing.T) (image *mkfs.FS, names []string) {
+// nestedImage makes two levels of directories with 12 files in each. The entries are in random order.
+func nestedImage(t *testing.T) (image *mkfs.FS, names []string) {
 	image = mkfs.New(t, mkfs.Options{Size: 32 << 20})
 	random, data := rand.New(rand.NewPCG(1, 2)), noise(1, 32<<10)
 	var fill func(dir string, depth int)
@@ -36,8 +36,8 @@ func forest(t *testing.T) (image *mkfs.FS, names []string) {
 	return image, names
 }
 
-func forestTree(t *testing.T) *tree {
-	image, _ := forest(t)
+func nestedTree(t *testing.T) *tree {
+	image, _ := nestedImage(t)
 	target, err := locate.Open(t.Context(), locate.Request{Operand: image.Path})
 	must(t, err)
 	t.Cleanup(func() { _ = target.Close() })
@@ -47,19 +47,19 @@ func forestTree(t *testing.T) *tree {
 	return tree
 }
 
-// walker drives the planner in step with a program's reads.
+// walker imitates a program that reads a tree, and runs the read-ahead after each file.
 type walker struct {
-	t                          *testing.T
-	tree                       *tree
-	sorts, filesFirst, noLists bool
-	asked                      map[ufs.Ino]bool
-	files, foreseen, batches   int
+	t                             *testing.T
+	tree                          *tree
+	sorts, filesFirst, neverLists bool
+	prefetched                    map[ufs.Ino]bool
+	files, hits, batches          int
 }
 
 func (w *walker) walk(ino ufs.Ino) {
 	ctx := w.t.Context()
-	if !w.noLists {
-		w.tree.listed(ino)
+	if !w.neverLists {
+		w.tree.noteListing(ino)
 	}
 	dir, err := w.tree.directory(ctx, ino)
 	must(w.t, err)
@@ -75,87 +75,87 @@ func (w *walker) walk(ino ufs.Ino) {
 			w.walk(e.ino)
 			continue
 		}
-		if w.files++; w.asked[e.ino] {
-			w.foreseen++
+		if w.files++; w.prefetched[e.ino] {
+			w.hits++
 		}
-		w.tree.walk.follow(ctx, visit{file: e.ino, dir: ino})
+		w.tree.walk.follow(ctx, fileStart{file: e.ino, dir: ino})
 		batch := w.tree.walk.refill(ctx)
 		w.batches += min(len(batch), 1)
 		for _, r := range batch {
-			w.asked[r.Inode.Ino] = true
+			w.prefetched[r.Inode.Ino] = true
 		}
 	}
 }
 
-func TestWalksAreForeseen(t *testing.T) {
+func TestWalksArePrefetched(t *testing.T) {
 	for name, w := range map[string]walker{"tar": {}, "sorted": {sorts: true}, "rsync": {sorts: true, filesFirst: true}, "os.walk": {filesFirst: true}} {
-		w.t, w.tree, w.asked = t, forestTree(t), map[ufs.Ino]bool{}
-		if w.walk(ufs.RootIno); w.foreseen < w.files*95/100 || w.batches > 16 {
-			t.Errorf("%s: %d of %d files were foreseen, in %d batches", name, w.foreseen, w.files, w.batches)
+		w.t, w.tree, w.prefetched = t, nestedTree(t), map[ufs.Ino]bool{}
+		if w.walk(ufs.RootIno); w.hits < w.files*95/100 || w.batches > 16 {
+			t.Errorf("%s: %d of %d files were prefetched, in %d batches", name, w.hits, w.files, w.batches)
 		}
 	}
 }
 
 func TestHardLinkDoesNotMoveThePlan(t *testing.T) {
-	w := forestTree(t).walk
-	w.planned = map[ufs.Ino]step{9: {end: 1 << 20, cost: leastCost}}
+	w := nestedTree(t).walk
+	w.plan.files = map[ufs.Ino]plannedFile{9: {start: 1<<20 - minCost, end: 1 << 20}}
 	link := nodeOf(&ufs.Inode{Attr: ufs.Attr{Ino: 9, Mode: ufs.TypeFile, Links: 2}}, 5)
-	if w.follow(t.Context(), visit{file: link.ino(), dir: link.parent()}); w.reached != 0 {
-		t.Errorf("the walk jumped to %d", w.reached)
+	if w.follow(t.Context(), fileStart{file: link.ino(), dir: link.parent()}); w.plan.reached != 0 {
+		t.Errorf("the walk jumped to %d", w.plan.reached)
 	}
 }
 
 func TestPlanStaysWithinWhatWasListed(t *testing.T) {
-	w := walker{t: t, tree: forestTree(t), asked: map[ufs.Ino]bool{}, noLists: true}
-	if w.walk(ufs.RootIno); len(w.asked) > 0 {
-		t.Errorf("%d files were planned for a program that lists nothing", len(w.asked))
+	w := walker{t: t, tree: nestedTree(t), prefetched: map[ufs.Ino]bool{}, neverLists: true}
+	if w.walk(ufs.RootIno); len(w.prefetched) > 0 {
+		t.Errorf("%d files were planned for a program that lists nothing", len(w.prefetched))
 	}
 
-	w = walker{t: t, tree: forestTree(t), asked: map[ufs.Ino]bool{}}
+	w = walker{t: t, tree: nestedTree(t), prefetched: map[ufs.Ino]bool{}}
 	root, err := w.tree.directory(t.Context(), ufs.RootIno)
 	must(t, err)
 	subtree, _ := root.lookup("3")
-	if w.walk(subtree.ino); w.foreseen == 0 || len(w.asked) != w.foreseen {
-		t.Errorf("%d files were planned, and %d of them read", len(w.asked), w.foreseen)
+	if w.walk(subtree.ino); w.hits == 0 || len(w.prefetched) != w.hits {
+		t.Errorf("%d files were planned, and %d of them read", len(w.prefetched), w.hits)
 	}
 }
 
-func TestScoutReadsDirectoriesOfAWalk(t *testing.T) {
-	tree := forestTree(t)
+func TestListingsStartADirectorySweep(t *testing.T) {
+	tree := nestedTree(t)
 	dirs := slices.Collect(tree.volume.Dirs.All())
-	for i, ino := range dirs[:scoutAfter] {
-		if len(tree.scout.due) > 0 {
-			t.Fatalf("the scout set out after %d directories", i)
+	for i, ino := range dirs[:sweepAfterMisses] {
+		if len(tree.walk.dueBands) > 0 {
+			t.Fatalf("a sweep was due after %d directories", i)
 		}
-		tree.listed(ino)
+		tree.noteListing(ino)
 	}
-	if len(tree.scout.due) != 1 {
-		t.Fatal("the scout did not set out")
+	if len(tree.walk.dueBands) != 1 {
+		t.Fatal("no sweep is due")
 	}
-	tree.scout.read(t.Context(), <-tree.scout.due)
+	tree.walk.sweep(t.Context(), <-tree.walk.dueBands)
 	for _, ino := range dirs {
-		if _, ok := tree.parsed(ino); !ok {
+		if _, ok := tree.cachedDirectory(ino); !ok {
 			t.Errorf("directory %d was not read", ino)
 		}
 	}
 }
 
-func TestSequencesGrow(t *testing.T) {
-	const window = 8 << 20
-	var s sequences
+func TestSequentialReadAheadGrows(t *testing.T) {
+	const maxAhead = 8 << 20
+	var s sequentialReadAhead
 	var ahead [2]int64
-	for offset := int64(0); offset < 16<<20; offset += block {
-		for i := range ahead { // two readers of one file, among scattered reads
+	for offset := int64(0); offset < 16<<20; offset += blockSize {
+		for i := range ahead { // Two readers go through one file, between scattered reads.
 			base := int64(i) << 30
-			if from, to, _ := s.note(5, base+offset, block, window); from < to {
-				if ahead[i] != 0 && from != ahead[i] || to-base-offset-block > window {
+			if from, to, _ := s.noteRead(5, base+offset, blockSize, maxAhead); from < to {
+				if ahead[i] != 0 && from != ahead[i] || to-base-offset-blockSize > maxAhead {
 					t.Fatalf("at %d: asked for %d to %d after %d", offset, from, to, ahead[i])
 				}
 				ahead[i] = to
 			}
 		}
-		if from, to, _ := s.note(5, 1<<40+offset*100, 4096, window); from < to {
-			t.Fatal("a scattered read was read ahead of")
+		if from, to, _ := s.noteRead(5, 1<<40+offset*100, 4096, maxAhead); from < to {
+			t.Fatal("a scattered read caused read-ahead")
 		}
 	}
 	if ahead[0] < 20<<20 || ahead[1] < 1<<30+20<<20 {
@@ -164,33 +164,33 @@ func TestSequencesGrow(t *testing.T) {
 }
 
 func TestClustersAdapt(t *testing.T) {
-	c := clusters{most: regionBlocks, regions: recent[int64, region]{limit: 1 << 30}}
+	c := clusterReadAhead{maxBlocks: regionBlocks, regions: agingMap[int64, region]{limit: 1 << 30}}
 	for region := range int64(20) {
-		if around := c.note(region*regionBlocks+5, false); len(around) != leastCluster || !slices.Contains(around, region*regionBlocks+5) {
+		if around := c.noteRead(region*regionBlocks+5, false); len(around) != minClusterBlocks || !slices.Contains(around, region*regionBlocks+5) {
 			t.Fatalf("a lone read brought %v", around)
 		}
 	}
 	for n := range int64(4 * regionBlocks) {
-		if around := c.note(100*regionBlocks+n, true); len(around) > 0 {
-			t.Fatalf("a stream brought %v", around)
+		if around := c.noteRead(100*regionBlocks+n, true); len(around) > 0 {
+			t.Fatalf("a sequential read brought %v", around)
 		}
 	}
 	var reads, blocks int
 	for _, n := range rand.New(rand.NewPCG(1, 2)).Perm(2 * regionBlocks) {
-		around := c.note(1000*regionBlocks+int64(n), false)
+		around := c.noteRead(1000*regionBlocks+int64(n), false)
 		reads, blocks = reads+min(len(around), 1), blocks+len(around)
 	}
 	if reads > blocks/4 || blocks != 2*regionBlocks {
 		t.Errorf("two busy regions took %d reads of %d blocks", reads, blocks)
 	}
 
-	if around := c.note(2000*regionBlocks, true); len(around) != regionBlocks {
-		t.Errorf("while guessing pays, a read brought %d blocks", len(around))
+	if around := c.noteRead(2000*regionBlocks, true); len(around) != regionBlocks {
+		t.Errorf("while guesses are accurate, a read brought %d blocks", len(around))
 	}
 	for region := range int64(20) {
-		blocks = len(c.note((3000+region)*regionBlocks, false))
+		blocks = len(c.noteRead((3000+region)*regionBlocks, false))
 	}
-	if blocks != leastCluster {
-		t.Errorf("after it ceased to pay, a read brought %d blocks", blocks)
+	if blocks != minClusterBlocks {
+		t.Errorf("after many wrong guesses, a read brought %d blocks", blocks)
 	}
 }

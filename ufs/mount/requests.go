@@ -3,6 +3,7 @@
 package mount
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -16,18 +17,17 @@ import (
 )
 
 const (
-	// keepFor is how long the kernel may cache names and attributes, which never change.
-	keepFor = 365 * 24 * time.Hour
-	// preferredRead is st_blksize.
-	preferredRead = 128 << 10
-	maxLinkLength = 4095
+	// kernelCacheTime is how long the kernel may cache names and attributes, which never change.
+	kernelCacheTime = 365 * 24 * time.Hour
+	statBlockSize   = 128 << 10
+	maxLinkLength   = 4095
 )
 
 func fillAttr(out *fuse.Attr, in *ufs.Inode) {
 	*out = fuse.Attr{
 		Ino: uint64(in.Ino), Mode: uint32(in.Mode), Nlink: uint32(max(in.Links, 0)),
 		Owner: fuse.Owner{Uid: in.UID, Gid: in.GID},
-		Size:  uint64(in.Size), Blocks: uint64(in.Allocated / 512), Blksize: preferredRead,
+		Size:  uint64(in.Size), Blocks: uint64(in.Allocated / 512), Blksize: statBlockSize,
 		Atime: uint64(in.Atime.Sec), Atimensec: uint32(in.Atime.Nsec),
 		Mtime: uint64(in.Mtime.Sec), Mtimensec: uint32(in.Mtime.Nsec),
 		Ctime: uint64(in.Ctime.Sec), Ctimensec: uint32(in.Ctime.Nsec),
@@ -42,13 +42,13 @@ func (b *bridge) fillEntry(out *fuse.EntryOut, parent ufs.Ino, e entry) error {
 	}
 	out.NodeId = uint64(nodeOf(in, parent))
 	fillAttr(&out.Attr, in)
-	out.SetEntryTimeout(keepFor)
-	out.SetAttrTimeout(keepFor)
+	out.SetEntryTimeout(kernelCacheTime)
+	out.SetAttrTimeout(kernelCacheTime)
 	return nil
 }
 
 func (b *bridge) GetAttr(_ <-chan struct{}, req *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	out.SetTimeout(keepFor)
+	out.SetTimeout(kernelCacheTime)
 	if req.NodeId == fuse.FUSE_ROOT_ID {
 		fillAttr(&out.Attr, b.root)
 		return fuse.OK
@@ -62,7 +62,7 @@ func (b *bridge) GetAttr(_ <-chan struct{}, req *fuse.GetAttrIn, out *fuse.AttrO
 func (b *bridge) Lookup(_ <-chan struct{}, header *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
 	return b.answer(header, func(in *ufs.Inode) error {
 		if len(name) > ufs.MaxNameLength {
-			return refusal(syscall.ENAMETOOLONG)
+			return errno(syscall.ENAMETOOLONG)
 		}
 		dir, err := b.view.directory(b.ctx, in.Ino)
 		if err != nil {
@@ -71,14 +71,10 @@ func (b *bridge) Lookup(_ <-chan struct{}, header *fuse.InHeader, name string, o
 		if e, ok := dir.lookup(name); ok {
 			return b.fillEntry(out, in.Ino, e)
 		}
-		if dir.damage != nil {
-			return dir.damage
-		}
-		return refusal(fuse.ENOENT)
+		return cmp.Or[error](dir.damage, errno(fuse.ENOENT))
 	})
 }
 
-// Open asks the kernel, where it can be asked, never to send another.
 func (b *bridge) Open(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	return b.open(fuse.CAP_NO_OPEN_SUPPORT, out)
 }
@@ -87,6 +83,7 @@ func (b *bridge) OpenDir(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) f
 	return b.open(fuse.CAP_NO_OPENDIR_SUPPORT, out)
 }
 
+// open answers ENOSYS if the kernel has the capability canSkip, which tells the kernel to send no more opens.
 func (b *bridge) open(canSkip uint64, out *fuse.OpenOut) fuse.Status {
 	if b.server.KernelSettings().Flags64()&canSkip != 0 {
 		return fuse.ENOSYS
@@ -104,7 +101,7 @@ func (b *bridge) ReadDir(_ <-chan struct{}, req *fuse.ReadIn, out *fuse.DirEntry
 func (b *bridge) ReadDirPlus(_ <-chan struct{}, req *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	return b.list(req, func(parent ufs.Ino, e entry) bool {
 		slot := out.AddDirLookupEntry(dirEntry(e))
-		// An entry left blank makes the kernel look it up, and meet the error then.
+		// If the inode cannot be read, the slot stays blank. The kernel then looks the name up, and gets the error.
 		if slot != nil && !e.isDot() && b.fillEntry(slot, parent, e) == nil {
 			out.FixMode(slot.Mode)
 		}
@@ -116,11 +113,11 @@ func dirEntry(e entry) fuse.DirEntry {
 	return fuse.DirEntry{Name: e.name, Ino: uint64(e.ino), Mode: uint32(e.kind)}
 }
 
-// list gives a damaged directory's sound entries, and then an error in place of its end.
+// list passes entries to add until it returns false. A damaged directory yields its valid entries, and then an error.
 func (b *bridge) list(req *fuse.ReadIn, add func(parent ufs.Ino, e entry) bool) fuse.Status {
 	return b.answer(&req.InHeader, func(in *ufs.Inode) error {
 		if req.Offset == 0 {
-			b.view.listed(in.Ino)
+			b.view.noteListing(in.Ino)
 		}
 		dir, err := b.view.directory(b.ctx, in.Ino)
 		if err != nil {
@@ -172,7 +169,7 @@ func (b *bridge) Readlink(_ <-chan struct{}, header *fuse.InHeader) (target []by
 func (b *bridge) Lseek(_ <-chan struct{}, req *fuse.LseekIn, out *fuse.LseekOut) fuse.Status {
 	return b.answer(&req.InHeader, func(in *ufs.Inode) error {
 		if req.Offset >= uint64(in.Size) {
-			return refusal(syscall.ENXIO)
+			return errno(syscall.ENXIO)
 		}
 		at := int64(req.Offset)
 		for run, err := range b.view.runs(b.ctx, in, at) {
@@ -189,64 +186,56 @@ func (b *bridge) Lseek(_ <-chan struct{}, req *fuse.LseekIn, out *fuse.LseekOut)
 			at = run.Logical + run.Length
 		}
 		if req.Whence == unix.SEEK_DATA {
-			return refusal(syscall.ENXIO)
+			return errno(syscall.ENXIO)
 		}
 		out.Offset = uint64(at)
 		return nil
 	})
 }
 
-// attributes keeps system attributes from other users, as UFS does.
-func (b *bridge) attributes(header *fuse.InHeader, in *ufs.Inode) ([]ufs.ExtAttr, error) {
-	attrs, err := b.view.attributes(b.ctx, in)
-	if header.Uid != 0 && header.Uid != uint32(os.Geteuid()) {
-		attrs = slices.DeleteFunc(attrs, func(a ufs.ExtAttr) bool { return a.Namespace != ufs.NamespaceUser })
-	}
-	return attrs, err
-}
-
-func (b *bridge) GetXAttr(_ <-chan struct{}, header *fuse.InHeader, name string, dest []byte) (size uint32, status fuse.Status) {
+// answerXAttr answers with the bytes that pick makes of a file's extended attributes, or with only their size if dest
+// is too short. Along with an error, pick gets the attributes that could be read.
+func (b *bridge) answerXAttr(header *fuse.InHeader, dest []byte, pick func([]ufs.ExtAttr, error) ([]byte, error)) (size uint32, status fuse.Status) {
 	status = b.answer(header, func(in *ufs.Inode) error {
-		attrs, err := b.attributes(header, in)
-		for _, a := range attrs {
-			if a.HostName() == name {
-				return reply(dest, a.Value, &size)
-			}
+		attrs, err := b.view.attributes(b.ctx, in)
+		if header.Uid != 0 && header.Uid != uint32(os.Geteuid()) { // UFS hides system attributes from other users.
+			attrs = slices.DeleteFunc(attrs, func(a ufs.ExtAttr) bool { return a.Namespace != ufs.NamespaceUser })
 		}
+		data, err := pick(attrs, err)
 		if err != nil {
 			return err
 		}
-		return refusal(fuse.ENOATTR)
+		if size = uint32(len(data)); copy(dest, data) < len(data) {
+			return errno(fuse.ERANGE)
+		}
+		return nil
 	})
 	return size, status
 }
 
-func (b *bridge) ListXAttr(_ <-chan struct{}, header *fuse.InHeader, dest []byte) (size uint32, status fuse.Status) {
-	status = b.answer(header, func(in *ufs.Inode) error {
-		attrs, err := b.attributes(header, in)
-		if err != nil {
-			return err
+func (b *bridge) GetXAttr(_ <-chan struct{}, header *fuse.InHeader, name string, dest []byte) (uint32, fuse.Status) {
+	return b.answerXAttr(header, dest, func(attrs []ufs.ExtAttr, err error) ([]byte, error) {
+		for _, a := range attrs {
+			if a.HostName() == name {
+				return a.Value, nil
+			}
 		}
-		var names []byte
+		return nil, cmp.Or[error](err, errno(fuse.ENOATTR))
+	})
+}
+
+func (b *bridge) ListXAttr(_ <-chan struct{}, header *fuse.InHeader, dest []byte) (uint32, fuse.Status) {
+	return b.answerXAttr(header, dest, func(attrs []ufs.ExtAttr, err error) (names []byte, _ error) {
 		for _, a := range attrs {
 			names = append(append(names, a.HostName()...), 0)
 		}
-		return reply(dest, names, &size)
+		return names, err
 	})
-	return size, status
-}
-
-// reply gives data, or just its size if dest is too short.
-func reply(dest, data []byte, size *uint32) error {
-	if *size = uint32(len(data)); copy(dest, data) < len(data) {
-		return refusal(fuse.ERANGE)
-	}
-	return nil
 }
 
 func (b *bridge) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
 	const unit = 512
-	u := b.view.usage()
-	*out = fuse.StatfsOut{Bsize: unit, Frsize: unit, NameLen: ufs.MaxNameLength, Blocks: uint64(u.bytes / unit), Files: uint64(u.inodes)}
+	bytes, inodes := b.view.usage()
+	*out = fuse.StatfsOut{Bsize: unit, Frsize: unit, NameLen: ufs.MaxNameLength, Blocks: uint64(bytes / unit), Files: uint64(inodes)}
 	return fuse.OK
 }

@@ -3,49 +3,46 @@
 package mount
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// reordering is how far the kernel's own read-ahead may stray from the order of the file.
-const reordering = 256 << 10
+// maxReordering is how many bytes out of order the kernel's own read-ahead may send a file's reads.
+const maxReordering = 256 << 10
 
-// sequences notices sequential readers, and gives each a window that grows with
-// what it has read.
-type sequences struct {
-	mu     sync.Mutex
-	latest [32]sequence // the most recent first
+// sequentialReadAhead detects readers that go through a file in order, and reads further ahead the more they read.
+type sequentialReadAhead struct {
+	mu      sync.Mutex
+	readers [32]sequentialReader // The most recent reader comes first.
 }
 
-type sequence struct {
-	ino   ufs.Ino
-	next  int64 // where the reader is
-	ahead int64 // where reading ahead has got to
-	bytes int64 // how much it has read
+type sequentialReader struct {
+	ino                               ufs.Ino
+	position, prefetchedTo, bytesRead int64
 }
 
-// note records a read, and returns the range to read ahead, which is mostly
-// empty, and how much the reader had read in order before.
-func (s *sequences) note(ino ufs.Ino, offset, length, maxWindow int64) (from, to, before int64) {
+// noteRead returns the range to prefetch, which is usually empty, and how many bytes the reader had read in order
+// before this read.
+func (s *sequentialReadAhead) noteRead(ino ufs.Ino, offset, length, maxAhead int64) (from, to, inOrder int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	q, slot := sequence{ino: ino}, len(s.latest)-1
-	for i, old := range s.latest {
-		if old.ino == ino && offset >= old.next-2*reordering && offset <= old.next+reordering {
-			q, slot = old, i
-			break
-		}
+	i := slices.IndexFunc(s.readers[:], func(r sequentialReader) bool {
+		return r.ino == ino && offset >= r.position-2*maxReordering && offset <= r.position+maxReordering
+	})
+	if i < 0 {
+		i = len(s.readers) - 1
+		s.readers[i] = sequentialReader{ino: ino}
 	}
-	before = q.bytes
-	q.bytes += length
-	q.next = max(q.next, offset+length)
-	q.ahead = max(q.ahead, q.next)
-	from = q.ahead
-	if window := min(4*before, maxWindow); q.ahead-q.next < window/2 {
-		q.ahead = q.next + window
+	r := s.readers[i]
+	position := max(r.position, offset+length)
+	from = max(r.prefetchedTo, position)
+	to = from
+	if ahead := min(4*r.bytesRead, maxAhead); from-position < ahead/2 {
+		to = position + ahead
 	}
-	copy(s.latest[1:], s.latest[:slot])
-	s.latest[0] = q
-	return from, q.ahead, before
+	copy(s.readers[1:], s.readers[:i])
+	s.readers[0] = sequentialReader{ino: ino, position: position, prefetchedTo: to, bytesRead: r.bytesRead + length}
+	return from, to, r.bytesRead
 }

@@ -18,19 +18,19 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/warmdump/warmdump/tier"
+	"github.com/warmdump/warmdump/ufs"
 )
 
 // Options configures a mount.
 type Options struct {
-	Dir        string // the mount point
+	Dir        string // Dir is the mount point.
 	Cache      *tier.Cache
-	Refresh    bool // take nothing from the disk tier
-	AllowOther bool // admit other users, as far as the files' modes do
+	Refresh    bool // Refresh ignores what the disk tier holds.
+	AllowOther bool // AllowOther admits other users, as far as the files' modes permit.
 	Log        func(string)
 }
 
-// checkDir makes Dir absolute, and refuses what could not work before the
-// source is read.
+// checkDir makes Dir absolute. It refuses an unusable mount point before any time is spent on reading the source.
 func (o *Options) checkDir() error {
 	info, err := os.Stat(o.Dir)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -50,7 +50,7 @@ func (o *Options) checkDir() error {
 	return nil
 }
 
-// resolved is absolute, and free of symbolic links as far as it exists.
+// resolved makes path absolute, and resolves the symbolic links in the part of it that exists.
 func resolved(path string) string {
 	path, _ = filepath.Abs(path)
 	if real, err := filepath.EvalSymlinks(path); err == nil {
@@ -62,13 +62,15 @@ func resolved(path string) string {
 	return path
 }
 
-// serve mounts v, and returns once it is unmounted or ctx has ended. Nothing
-// uses v after that. A mount that was busy answers with errors until its last
-// user, or this process, has gone.
-func serve(ctx context.Context, v view, name string, o Options) error {
+// serve mounts v, and returns once it is unmounted or ctx has ended. Nothing uses v after that. A mount that was
+// busy answers with errors until its last user, or this process, has gone.
+func serve(ctx context.Context, v view, name string, o Options) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	b, err := newBridge(ctx, v, o.Log)
+	b := &bridge{RawFileSystem: fuse.NewDefaultRawFileSystem(), ctx: ctx, view: v, log: o.Log, logged: map[string]bool{}}
+	if b.root, err = v.inode(ctx, ufs.RootIno); err == nil {
+		b.rootEntries, err = v.directory(ctx, ufs.RootIno)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: the root directory: %w", name, err)
 	}
@@ -76,7 +78,7 @@ func serve(ctx context.Context, v view, name string, o Options) error {
 		Name:                     "warmdump",
 		FsName:                   strings.ReplaceAll(name, ",", "_"),
 		AllowOther:               o.AllowOther,
-		MaxWrite:                 1 << 20, // the limit on reads too
+		MaxWrite:                 1 << 20, // This limits reads too.
 		MaxBackground:            64,
 		DisableSplice:            true,
 		EnableSymlinkCaching:     true,
@@ -85,7 +87,7 @@ func serve(ctx context.Context, v view, name string, o Options) error {
 		Logger:                   log.New(io.Discard, "", 0),
 		PanicHandler:             func(cause any) fuse.Status { return b.status(0, fmt.Errorf("internal error: %v", cause)) },
 	}
-	restrict(options)
+	setRestrictions(options)
 	if o.AllowOther {
 		options.Options = append(options.Options, "default_permissions")
 	}
@@ -98,9 +100,8 @@ func serve(ctx context.Context, v view, name string, o Options) error {
 		server.Serve()
 		close(unmounted)
 	}()
-	var helpers sync.WaitGroup
-	helpers.Go(b.watch)
-	helpers.Go(func() { v.readAhead(ctx) })
+	var watcher sync.WaitGroup
+	watcher.Go(b.watch)
 	ours := deviceOf(o.Dir)
 	o.Log(fmt.Sprintf("serving %s on %s", name, o.Dir))
 
@@ -115,7 +116,8 @@ func serve(ctx context.Context, v view, name string, o Options) error {
 		}
 	}
 	stop()
-	helpers.Wait()
-	b.drain()
+	watcher.Wait()
+	b.inUse.Lock() // This waits for the requests that began before ctx ended.
+	defer b.inUse.Unlock()
 	return err
 }

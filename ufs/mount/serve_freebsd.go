@@ -5,10 +5,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// restrict needs no nodev because only devfs has working devices here.
-func restrict(o *fuse.MountOptions) { o.Options = []string{"ro", "nosuid"} }
+// setRestrictions omits nodev, because on FreeBSD devices work only in devfs.
+func setRestrictions(o *fuse.MountOptions) { o.Options = []string{"ro", "nosuid"} }
 
-// deviceOf tells mounts apart.
+// deviceOf returns the device number that identifies the mount on dir.
 func deviceOf(dir string) uint64 {
 	var st unix.Stat_t
 	_ = unix.Stat(dir, &st)

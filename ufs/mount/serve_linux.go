@@ -10,13 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// restrict says the same to mount(2), for root, and to fusermount3, for others.
-func restrict(o *fuse.MountOptions) {
+// setRestrictions sets the same flags for mount(2), which root uses, and for fusermount3, which other users need.
+func setRestrictions(o *fuse.MountOptions) {
 	o.DirectMount, o.DirectMountFlags = true, unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV
 	o.Options = []string{"ro", "nosuid", "nodev"}
 }
 
-// deviceOf tells mounts apart without sending them a request.
+// deviceOf returns the device number that identifies the mount on dir. It sends the mount no request.
 func deviceOf(dir string) uint64 {
 	var st unix.Statx_t
 	_ = unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &st)

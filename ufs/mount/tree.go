@@ -10,6 +10,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/volume"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
@@ -26,46 +27,48 @@ func Tree(ctx context.Context, target *locate.Target, o Options) error {
 		return err
 	}
 	defer t.close()
+	var readAhead sync.WaitGroup
+	defer readAhead.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	readAhead.Go(func() { t.walk.run(ctx) })
 	return serve(ctx, t, target.Name, o)
 }
 
 // tree is the view of a volume's files.
 type tree struct {
-	volume    *volume.Reader
-	used      usage
-	sequences sequences
-	maxWindow int64
-	scout     *scout
-	walk      *walk
-	close     func()
+	cache                 *tier.Cache
+	volume                *volume.Reader
+	usedBytes, usedInodes int64
+	sequential            sequentialReadAhead
+	walk                  *walkReadAhead
 
 	mu          sync.Mutex
-	directories recent[ufs.Ino, *directory]
-	everListed  ufs.Bitmap
+	directories agingMap[ufs.Ino, *directory]
 }
 
 func openTree(ctx context.Context, target *locate.Target, o Options) (t *tree, err error) {
-	ram := o.Cache.RAM()
-	t = &tree{maxWindow: ram / 8, everListed: ufs.NewBitmap(target.Super.Inodes())}
+	t = &tree{cache: o.Cache}
 	t.volume, err = volume.OpenReader(ctx, target, volume.Options{
 		Cache: o.Cache, Kind: "mount", Refresh: o.Refresh, Full: true, Keep: true, Log: o.Log,
 		Visit: func(in *ufs.Inode) bool {
-			t.used.bytes += in.Allocated
-			t.used.inodes++
+			t.usedBytes += in.Allocated
+			t.usedInodes++
 			return true
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	t.directories.limit = ram / 64
+	t.directories.limit = o.Cache.RAM() / 64
 	o.Cache.Reserve(2 * t.directories.limit)
-	t.close = func() {
-		o.Cache.Reserve(-2 * t.directories.limit)
-		t.volume.Close()
-	}
-	t.scout, t.walk = newScout(t), newWalk(t, o.Cache.Spare()*13/16)
+	t.walk = newWalkReadAhead(t, o.Cache.Spare()*13/16)
 	return t, nil
+}
+
+func (t *tree) close() {
+	t.cache.Reserve(-2 * t.directories.limit)
+	t.volume.Close()
 }
 
 func (t *tree) inode(ctx context.Context, ino ufs.Ino) (*ufs.Inode, error) {
@@ -73,7 +76,7 @@ func (t *tree) inode(ctx context.Context, ino ufs.Ino) (*ufs.Inode, error) {
 }
 
 func (t *tree) directory(ctx context.Context, ino ufs.Ino) (*directory, error) {
-	if dir, ok := t.parsed(ino); ok {
+	if dir, ok := t.cachedDirectory(ino); ok {
 		return dir, nil
 	}
 	dir, err := t.readDirectory(ctx, ino)
@@ -85,14 +88,14 @@ func (t *tree) directory(ctx context.Context, ino ufs.Ino) (*directory, error) {
 	return dir, err
 }
 
-func (t *tree) parsed(ino ufs.Ino) (*directory, bool) {
+func (t *tree) cachedDirectory(ino ufs.Ino) (*directory, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	dir, young, ok := t.directories.get(ino)
-	if ok && !young {
+	dir, old := t.directories.get(ino)
+	if old {
 		t.directories.put(ino, dir, dir.memory())
 	}
-	return dir, ok
+	return dir, dir != nil
 }
 
 func (t *tree) readDirectory(ctx context.Context, ino ufs.Ino) (*directory, error) {
@@ -101,7 +104,7 @@ func (t *tree) readDirectory(ctx context.Context, ino ufs.Ino) (*directory, erro
 	case err != nil:
 		return nil, err
 	case in.Mode.Type() != ufs.TypeDir:
-		return nil, refusal(syscall.ENOTDIR)
+		return nil, errno(syscall.ENOTDIR)
 	case in.Size > t.volume.Super.Size:
 		return nil, fmt.Errorf("a directory of %d bytes is larger than its volume", in.Size)
 	}
@@ -127,10 +130,10 @@ func (t *tree) read(ctx context.Context, in *ufs.Inode, parent ufs.Ino, p []byte
 		return nil
 	}
 	if offset == 0 && in.Mode.Type() == ufs.TypeFile {
-		t.walk.note(visit{file: in.Ino, dir: parent})
+		t.walk.noteStart(fileStart{file: in.Ino, dir: parent})
 	}
 	if in.Size > volume.ChunkSize {
-		if from, to, _ := t.sequences.note(in.Ino, offset, int64(len(p)), t.maxWindow); from < min(to, in.Size) {
+		if from, to, _ := t.sequential.noteRead(in.Ino, offset, int64(len(p)), t.cache.RAM()/8); from < min(to, in.Size) {
 			t.volume.Prefetch(ctx, []volume.Range{{Inode: in, From: from, To: to}})
 		}
 	}
@@ -156,25 +159,6 @@ func (t *tree) runs(ctx context.Context, in *ufs.Inode, from int64) iter.Seq2[uf
 	return t.volume.Runs(ctx, in, from, in.Size)
 }
 
-func (t *tree) usage() usage  { return t.used }
-func (t *tree) changed() bool { return t.volume.Changed() }
-
-func (t *tree) listed(ino ufs.Ino) {
-	t.scout.note(ino)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.everListed.Set(ino)
-}
-
-func (t *tree) wasListed(ino ufs.Ino) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.everListed.Has(ino)
-}
-
-func (t *tree) readAhead(ctx context.Context) {
-	var scouting sync.WaitGroup
-	scouting.Go(func() { t.scout.run(ctx) })
-	t.walk.run(ctx)
-	scouting.Wait()
-}
+func (t *tree) usage() (bytes, inodes int64) { return t.usedBytes, t.usedInodes }
+func (t *tree) changed() bool                { return t.volume.Changed() }
+func (t *tree) noteListing(ino ufs.Ino)      { t.walk.noteListing(ino) }

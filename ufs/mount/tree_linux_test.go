@@ -33,8 +33,7 @@ func wantTree(t *testing.T, c config, want ufstest.Manifest) {
 	s.stop()
 }
 
-// readSparsely is ufstest.ReadTree for a hurry: it seeks past the holes of
-// large files, of which the volumes have GiBs.
+// readSparsely is a faster ufstest.ReadTree. It seeks past the holes in large files, which add up to several GiB.
 func readSparsely(t testing.TB, dir string) (m ufstest.Manifest) {
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		must(t, err)
@@ -183,14 +182,12 @@ func TestSeekHole(t *testing.T) {
 		{"sparse", 0, b, 0}, {"sparse", b + 1, b + 1, 15 * b}, {"sparse", 15 * b, far, 15 * b}, {"sparse", far, far, far + b},
 		{"sparse", far + b, -1, far + b}, {"sparse", size, -1, -1}, {"dense", 7, 7, 1000},
 	} {
-		fd, err := unix.Open(s.path(c.name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		must(t, err)
+		fd := int(s.open(c.name).Fd())
 		for whence, want := range map[int]int64{unix.SEEK_DATA: c.data, unix.SEEK_HOLE: c.hole} {
 			if got, err := unix.Seek(fd, c.from, whence); got != want || (want < 0) != errors.Is(err, syscall.ENXIO) {
 				t.Errorf("%+v, whence %d: got %d, %v", c, whence, got, err)
 			}
 		}
-		must(t, unix.Close(fd))
 	}
 }
 
@@ -233,16 +230,14 @@ func TestTreeSourceChanges(t *testing.T) {
 	c := config{Source: rawImage(t, original), CacheDir: cacheDir(t)}
 	s := start(t, c)
 	s.wantFile("dir/read", noise(1, 5000))
-	unread, err := os.Open(s.path("unread"))
-	must(t, err)
-	defer unread.Close()
+	unread := s.open("unread")
 
 	image.At("unread").WriteAt(noise(3, 5000), 0)
 	image.Sync()
 	changed, err := os.ReadFile(image.Path)
 	must(t, err)
 	writeImage(t, c.Source, changed)
-	if _, err := unread.Read(make([]byte, 1)); !failsClearly(err) {
+	if _, err := unread.Read(make([]byte, 1)); !isStaleOrEIO(err) {
 		t.Errorf("got %v", err)
 	}
 	s.wantStale("dir/read")
@@ -250,7 +245,7 @@ func TestTreeSourceChanges(t *testing.T) {
 }
 
 func TestListingReadsNoData(t *testing.T) {
-	image, names := forest(t)
+	image, names := nestedImage(t)
 	s := start(t, config{Source: image.Path})
 	var found []string
 	must(t, filepath.WalkDir(s.dir, func(path string, e fs.DirEntry, err error) error {
@@ -262,7 +257,7 @@ func TestListingReadsNoData(t *testing.T) {
 	}))
 	listed := s.stop()
 	idle := start(t, config{Source: image.Path}).stop()
-	if extra := listed.MissBytes - idle.MissBytes; len(found) != len(names) || extra > forestDirs*512 {
+	if extra := listed.MissBytes - idle.MissBytes; len(found) != len(names) || extra > nestedDirs*512 {
 		t.Errorf("found %d of %d files, and read %d bytes for it", len(found), len(names), extra)
 	}
 }

@@ -4,119 +4,185 @@ package mount
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/volume"
 )
 
 const (
-	// straysToStart is how many unforeseen files in a row start a new plan.
-	straysToStart = 3
-	// fileHead is how much of a file is planned. Its reader's sequence brings the rest.
-	fileHead = 2 << 20
-	// leastCost is what the smallest file counts for, which bounds the plan's length.
-	leastCost = 8 << 10
-	// The window is leastWindow, and this many times the credit.
-	leastWindow, windowPerCredit = 4 << 20, 128
+	// directoriesPerBand is roughly how many directories are read in one sweep.
+	directoriesPerBand = 2048
+	// sweepAfterMisses is how many directories of a band are read one by one before all are read in one sweep.
+	sweepAfterMisses = 24
+	// replanAfterMisses is how many unplanned files in a row start a new plan.
+	replanAfterMisses = 3
+	// maxPlannedBytes is how much of one file is planned. Sequential read-ahead brings the rest.
+	maxPlannedBytes = 2 << 20
+	// minCost is the least that a file or directory counts for, which bounds the number of them in a batch.
+	minCost = 8 << 10
+	// The read-ahead is minWalkAhead bytes plus aheadPerCredit times the credit.
+	minWalkAhead, aheadPerCredit = 4 << 20, 128
 )
 
-// visit is the first read of a file.
-type visit struct{ file, dir ufs.Ino }
-
-// walk reads ahead of a program that reads its way through the tree, such as
-// tar. It lists the files that come next, depth first, and asks for them in
-// large batches, which the cache reads in the order of the disk.
+// walkReadAhead reads ahead of a program that walks the tree.
 //
-// Programs differ in when they descend. The plan puts a directory's files before
-// its subdirectories, so that a wrong guess brings a file early rather than late.
-// Only run's goroutine touches the plan.
-type walk struct {
-	tree      *tree
-	maxWindow int64
-	visits    chan visit
+// For a program that reads files, such as tar, it plans the files that come next, depth first, and prefetches them in
+// large batches, which the cache reads in disk order. Programs differ in when they descend. The plan puts a
+// directory's files before its subdirectories, so that a wrong guess reads a file early rather than late.
+//
+// Both the plan and a program such as find learn of a directory only from its parent, at the cost of a seek each. So
+// the inode numbers are divided into bands, and the directories of a band that is in demand are read in one sweep.
+type walkReadAhead struct {
+	tree                 *tree
+	maxAhead, bandInodes int64
+	starts               chan fileStart
+	bandMisses           []atomic.Int64
+	// dueBands has room for every band, and each is sent only once.
+	dueBands chan int64
 
-	// Positions count the cost of the files planned so far.
-	planned           map[ufs.Ino]step
-	queue             []step // from the program's position on
-	reached, frontier int64
-	// credit grows with the planned files that are read, and falls with those passed over.
+	mu     sync.Mutex
+	listed ufs.Bitmap
+
+	// Only the goroutine that calls follow and refill uses the remaining fields.
+	plan plan
+	// credit grows with the planned files that the program reads, and falls with those that it skips.
 	credit int64
-	stack  []frame // where planning goes on
-	top    ufs.Ino // the highest directory in the plan
-	// entered keeps a damaged tree from being planned in circles.
+	// misses counts the unplanned files that the program has read in a row.
+	misses   int
+	lastMiss fileStart
+	// sortVotes is positive if the program seems to sort names, rather than keep their order on disk.
+	sortVotes int
+}
+
+// fileStart reports a read at offset 0 of a file, and the directory in which the file was found.
+type fileStart struct{ file, dir ufs.Ino }
+
+// plan holds the files that a program is expected to read. A position in it is the cost in bytes of all that is
+// planned up to there. The program is at reached, and planning is at end.
+type plan struct {
+	files        map[ufs.Ino]plannedFile
+	reached, end int64
+	// pending is a stack of the files and directories that are still to be planned below the directory top.
+	pending []ufs.Ino
+	top     ufs.Ino
+	// entered keeps a cycle in a damaged tree from being planned for ever.
 	entered map[ufs.Ino]bool
-
-	strays    int
-	lastStray visit
-	// byName is positive if the program sorts names, rather than keep their order on disk.
-	byName int
 }
 
-// step is a file's place in the plan.
-type step struct {
+// plannedFile is a range to prefetch, which lies between two positions of the plan.
+type plannedFile struct {
 	volume.Range
-	end, cost int64
+	start, end int64
 }
 
-// frame is what is left to plan of a directory.
-type frame struct{ files, subdirs []entry }
-
-func newWalk(t *tree, maxWindow int64) *walk {
-	return &walk{tree: t, maxWindow: maxWindow, visits: make(chan visit, 4096)}
+func newWalkReadAhead(t *tree, maxAhead int64) *walkReadAhead {
+	inodes, bands := t.volume.Super.Inodes(), t.volume.Dirs.Count()/directoriesPerBand+1
+	return &walkReadAhead{
+		tree: t, maxAhead: maxAhead, bandInodes: inodes/bands + 1, listed: ufs.NewBitmap(inodes),
+		starts: make(chan fileStart, 4096), bandMisses: make([]atomic.Int64, bands), dueBands: make(chan int64, bands),
+	}
 }
 
-// note never waits: a lost hint costs only time.
-func (w *walk) note(v visit) {
+// noteStart never waits, since a lost hint costs only time.
+func (w *walkReadAhead) noteStart(s fileStart) {
 	select {
-	case w.visits <- v:
+	case w.starts <- s:
 	default:
 	}
 }
 
-func (w *walk) run(ctx context.Context) {
+func (w *walkReadAhead) noteListing(dir ufs.Ino) {
+	w.countBandMiss(dir)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.listed.Set(dir)
+}
+
+func (w *walkReadAhead) wasListed(dir ufs.Ino) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.listed.Has(dir)
+}
+
+// countBandMiss is called before the program or the plan reads a directory. A band becomes due only once, so that a
+// tree whose directories do not fit in memory is not swept again and again.
+func (w *walkReadAhead) countBandMiss(dir ufs.Ino) {
+	band := int64(dir) / w.bandInodes
+	if _, ok := w.tree.cachedDirectory(dir); !ok && w.bandMisses[band].Add(1) == sweepAfterMisses {
+		w.dueBands <- band
+	}
+}
+
+// run acts on the hints until ctx ends.
+func (w *walkReadAhead) run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case v := <-w.visits:
-			w.follow(ctx, v)
-			// Catch up first, so as not to plan what has been read already.
-			if len(w.visits) == 0 {
+		case band := <-w.dueBands:
+			w.sweep(ctx, band)
+		case s := <-w.starts:
+			// Waiting hints come first, so that files which have been read already are not planned.
+			if w.follow(ctx, s); len(w.starts) == 0 {
 				w.refill(ctx)
 			}
 		}
 	}
 }
 
-func (w *walk) follow(ctx context.Context, v visit) {
-	if v.dir == 0 {
-		return // a file with several names says nothing of where the program is
+// sweep reads as many of a band's directories as the tree will keep, and no file data.
+func (w *walkReadAhead) sweep(ctx context.Context, band int64) {
+	v, room := w.tree.volume, w.tree.directories.limit
+	var ranges []volume.Range
+	for n := band * w.bandInodes; n < min((band+1)*w.bandInodes, v.Super.Inodes()) && room > 0 && ctx.Err() == nil; n++ {
+		if !v.Dirs.Has(ufs.Ino(n)) {
+			continue
+		}
+		if in, err := v.Inode(ctx, ufs.Ino(n)); err == nil && in.Size <= volume.ChunkSize {
+			ranges = append(ranges, volume.Range{Inode: in, To: in.Size})
+			room -= 2 * in.Size
+		}
 	}
-	if s, ok := w.planned[v.file]; ok {
-		delete(w.planned, v.file)
-		passedOver := max(0, s.end-s.cost-w.reached)
-		w.credit = min(max(0, w.credit+s.cost-passedOver/8), w.maxWindow)
-		w.reached, w.strays = max(w.reached, s.end), 0
+	v.Prefetch(ctx, ranges)
+	// File data would soon evict the directories from the RAM tier, but the tree keeps those that it has parsed.
+	for _, r := range ranges {
+		if ctx.Err() == nil {
+			_, _ = w.tree.directory(ctx, r.Inode.Ino)
+		}
+	}
+}
+
+// follow moves the program's position in the plan, or starts a new plan if the program has left this one.
+func (w *walkReadAhead) follow(ctx context.Context, s fileStart) {
+	if s.dir == 0 {
+		return // A file with several names does not show where the program is.
+	}
+	if f, ok := w.plan.files[s.file]; ok {
+		delete(w.plan.files, s.file)
+		skipped := max(0, f.start-w.plan.reached)
+		w.credit = min(max(0, w.credit+f.end-f.start-skipped/8), w.maxAhead)
+		w.plan.reached, w.misses = max(w.plan.reached, f.end), 0
 		return
 	}
-	if !w.tree.wasListed(v.dir) {
+	if !w.wasListed(s.dir) {
 		return
 	}
-	dir, err := w.tree.directory(ctx, v.dir)
+	dir, err := w.tree.directory(ctx, s.dir)
 	if err != nil {
 		return
 	}
-	if last := w.lastStray; last.dir == v.dir {
-		w.byName = max(-2, min(2, w.byName+follows(dir.sorted, last.file, v.file)-follows(dir.entries, last.file, v.file)))
+	if last := w.lastMiss; last.dir == s.dir {
+		vote := orderVote(dir.sorted, last.file, s.file) - orderVote(dir.entries, last.file, s.file)
+		w.sortVotes = max(-2, min(2, w.sortVotes+vote))
 	}
-	w.lastStray = v
-	if w.strays++; w.strays >= straysToStart {
-		w.strays, w.credit = 0, w.credit/2
-		w.queue, w.reached, w.frontier = nil, 0, 0
-		w.planned, w.entered = map[ufs.Ino]step{}, map[ufs.Ino]bool{v.dir: true}
-		w.top, w.stack = v.dir, []frame{w.after(dir, v.file)}
+	w.lastMiss = s
+	if w.misses++; w.misses >= replanAfterMisses {
+		w.misses, w.credit = 0, w.credit/2
+		w.plan = plan{files: map[ufs.Ino]plannedFile{}, top: s.dir, entered: map[ufs.Ino]bool{s.dir: true}}
+		w.push(dir, s.file)
 	}
 }
 
@@ -124,130 +190,107 @@ func indexOf(entries []entry, ino ufs.Ino) int {
 	return slices.IndexFunc(entries, func(e entry) bool { return e.ino == ino && !e.isDot() })
 }
 
-// follows is 1 if b comes soon after a, and otherwise 0.
-func follows(entries []entry, a, b ufs.Ino) int {
+// orderVote returns 1 if b comes soon after a in entries, and otherwise 0.
+func orderVote(entries []entry, a, b ufs.Ino) int {
 	if distance := indexOf(entries, b) - indexOf(entries, a); distance > 0 && distance <= 2 {
 		return 1
 	}
 	return 0
 }
 
-// after returns the part of dir that the program reads after ino: all, for 0.
-func (w *walk) after(dir *directory, ino ufs.Ino) frame {
-	entries := dir.entries
-	if w.byName > 0 {
-		entries = dir.sorted
+// refill prefetches and returns the next batch, once the program has read most of the last. Each batch costs a sweep
+// of the disk, so batches are few and large.
+func (w *walkReadAhead) refill(ctx context.Context) (batch []volume.Range) {
+	p, ahead := &w.plan, minWalkAhead+aheadPerCredit*w.credit
+	if ahead > w.maxAhead/8 {
+		ahead = w.maxAhead // From this size on, a sweep takes about as long however much it reads.
 	}
-	entries = entries[indexOf(entries, ino)+1:]
-	return frame{files: entries, subdirs: entries}
-}
-
-// refill asks for the next batch, and returns it, once most of the window has
-// been read. Each batch costs a sweep of the disk, so they are few and large.
-func (w *walk) refill(ctx context.Context) (batch []volume.Range) {
-	window := leastWindow + windowPerCredit*w.credit
-	if window > w.maxWindow/8 {
-		window = w.maxWindow // from here on, a sweep costs much the same whatever it brings
-	}
-	if w.frontier-w.reached > window/8 {
+	oldEnd := p.end
+	if oldEnd-p.reached > ahead/8 {
 		return nil
 	}
-	w.forget()
-	unread, asked := w.between(w.reached, w.frontier), w.frontier
-	w.plan(ctx, asked+window*7/8)
-	if batch = w.between(asked, w.frontier); len(batch) == 0 {
+	if batch = w.extend(ctx, oldEnd+ahead*7/8); len(batch) == 0 {
 		return nil
 	}
-	// Asking again for what is still unread makes the batch evict something else.
+	// The program may yet return to a directory's files, so skipped files stay in the plan while there is room.
+	crowded := int64(len(p.files)-len(batch)) > 4*w.maxAhead/minCost
+	var unread []volume.Range
+	for ino, f := range p.files {
+		if p.reached < f.end && f.end <= oldEnd {
+			unread = append(unread, f.Range)
+		} else if crowded && f.end <= p.reached {
+			delete(p.files, ino)
+		}
+	}
+	// Prefetching the unread files again marks them as recently used, so that the new batch does not evict them.
 	w.tree.volume.Prefetch(ctx, unread)
 	w.tree.volume.Prefetch(ctx, batch)
 	return batch
 }
 
-func (w *walk) between(from, to int64) (ranges []volume.Range) {
-	for _, s := range w.queue {
-		if from < s.end && s.end <= to {
-			ranges = append(ranges, s.Range)
+// extend plans up to a position, or to the end of the tree, and returns the ranges that it added.
+func (w *walkReadAhead) extend(ctx context.Context, to int64) (added []volume.Range) {
+	p := &w.plan
+	for p.end < to && ctx.Err() == nil && (len(p.pending) > 0 || w.climb(ctx)) {
+		ino := p.pending[len(p.pending)-1]
+		p.pending = p.pending[:len(p.pending)-1]
+		if w.tree.volume.Dirs.Has(ino) {
+			w.enter(ctx, ino, 0)
+		} else if in, err := w.tree.inode(ctx, ino); err == nil && in.Mode.Type() == ufs.TypeFile && in.Size > 0 {
+			head, start := volume.Range{Inode: in, To: min(in.Size, maxPlannedBytes, w.maxAhead/8)}, p.end
+			p.end += max(min(head.To, in.Allocated), minCost)
+			p.files[ino], added = plannedFile{head, start, p.end}, append(added, head)
 		}
 	}
-	return ranges
+	return added
 }
 
-// forget drops what the program has passed. It may yet come back for a
-// directory's files, so those keep their place while there is room.
-func (w *walk) forget() {
-	w.queue = slices.DeleteFunc(w.queue, func(s step) bool { return s.end <= w.reached })
-	if int64(len(w.planned)) > 4*w.maxWindow/leastCost {
-		maps.DeleteFunc(w.planned, func(_ ufs.Ino, s step) bool { return s.end <= w.reached })
+// push adds the entries of dir to the pending stack, with the files on top. If after is not 0, it adds only those
+// that the program reads after that inode.
+func (w *walkReadAhead) push(dir *directory, after ufs.Ino) {
+	entries := dir.entries
+	if w.sortVotes > 0 {
+		entries = dir.sorted
 	}
-}
-
-// plan moves the frontier up to a position, or to the end of the tree.
-func (w *walk) plan(ctx context.Context, to int64) {
-	for w.frontier < to && ctx.Err() == nil && (len(w.stack) > 0 || w.climb(ctx)) {
-		if in := w.advance(ctx); in != nil {
-			head := min(in.Size, fileHead, w.maxWindow/8)
-			cost := max(min(head, in.Allocated), leastCost)
-			w.frontier += cost
-			s := step{Range: volume.Range{Inode: in, To: head}, end: w.frontier, cost: cost}
-			w.planned[in.Ino], w.queue = s, append(w.queue, s)
+	var files []ufs.Ino
+	for _, e := range slices.Backward(entries[indexOf(entries, after)+1:]) {
+		if !w.tree.volume.Dirs.Has(e.ino) {
+			files = append(files, e.ino)
+		} else if !e.isDot() {
+			w.plan.pending = append(w.plan.pending, e.ino)
 		}
 	}
+	w.plan.pending = append(w.plan.pending, files...)
 }
 
-// advance takes one step through the tree, and returns the file that it finds, if any.
-func (w *walk) advance(ctx context.Context) *ufs.Inode {
-	f, dirs := &w.stack[len(w.stack)-1], w.tree.volume.Dirs
-	switch {
-	case len(f.files) > 0:
-		e := f.files[0]
-		if f.files = f.files[1:]; dirs.Has(e.ino) {
-			break
-		}
-		if in, err := w.tree.inode(ctx, e.ino); err == nil && in.Mode.Type() == ufs.TypeFile && in.Size > 0 {
-			return in
-		}
-	case len(f.subdirs) > 0:
-		e := f.subdirs[0]
-		if f.subdirs = f.subdirs[1:]; dirs.Has(e.ino) && !e.isDot() {
-			w.enter(ctx, e.ino, 0)
-		}
-	default:
-		w.stack = w.stack[:len(w.stack)-1]
+// enter reads a directory that is new to the plan, and pushes its entries.
+func (w *walkReadAhead) enter(ctx context.Context, ino, after ufs.Ino) {
+	if w.plan.entered[ino] {
+		return
 	}
-	return nil
+	w.plan.entered[ino] = true
+	w.plan.end += minCost // Otherwise a tree of empty directories would be planned to its end.
+	w.countBandMiss(ino)
+	for len(w.dueBands) > 0 {
+		w.sweep(ctx, <-w.dueBands)
+	}
+	if dir, err := w.tree.directory(ctx, ino); err == nil {
+		w.push(dir, after)
+	}
 }
 
-// enter plans a directory from the entry for ino on.
-func (w *walk) enter(ctx context.Context, dirIno, ino ufs.Ino) bool {
-	if w.entered[dirIno] {
-		return false
+// climb continues the plan in the parent of its top directory, and further up until something is pending. It reports
+// false, now and later, once it reaches a directory that the program has not listed.
+func (w *walkReadAhead) climb(ctx context.Context) bool {
+	for p := &w.plan; p.top != 0 && len(p.pending) == 0; {
+		child := p.top
+		p.top = 0
+		if dir, err := w.tree.directory(ctx, child); err == nil {
+			if parent, ok := dir.lookup(".."); ok && w.wasListed(parent.ino) && !p.entered[parent.ino] {
+				p.top = parent.ino
+				w.enter(ctx, parent.ino, child)
+			}
+		}
 	}
-	w.entered[dirIno] = true
-	w.frontier += leastCost // or a desert of empty directories would be planned to its end
-	w.tree.scout.note(dirIno)
-	dir, err := w.tree.directory(ctx, dirIno)
-	if err == nil {
-		w.stack = append(w.stack, w.after(dir, ino))
-	}
-	return err == nil
-}
-
-// climb goes on in the parent of what has been planned, if the program has listed that.
-func (w *walk) climb(ctx context.Context) bool {
-	child := w.top
-	if child == 0 {
-		return false
-	}
-	w.top = 0
-	dir, err := w.tree.directory(ctx, child)
-	if err != nil {
-		return false
-	}
-	parent, ok := dir.lookup("..")
-	if !ok || !w.tree.wasListed(parent.ino) || !w.enter(ctx, parent.ino, child) {
-		return false
-	}
-	w.top = parent.ino
-	return true
+	return len(w.plan.pending) > 0
 }
