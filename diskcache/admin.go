@@ -87,7 +87,7 @@ func (d *Dir) Show(info Info) (Details, error) {
 	classes := [index.Classes]*Holding{Metadata: &details.Metadata, Changed: &details.Changed, Small: &details.Small, Large: &details.Large}
 	err := d.inspect(&details.Info, func(c *cacheFile) error {
 		var last uint64
-		err := c.index.Scan(0, math.MaxUint64, func(entries []Entry) error {
+		err := c.index.Walk(0, math.MaxUint64, func(entries []Entry) error {
 			for _, e := range entries {
 				if e.Object != last || details.Entries == 0 {
 					details.Objects, last = details.Objects+1, e.Object
@@ -110,16 +110,16 @@ func (d *Dir) Show(info Info) (Details, error) {
 // inspect notes what is wrong with one volume as its Problem, and returns only
 // the errors that concern them all.
 func (d *Dir) inspect(info *Info, work func(*cacheFile) error) error {
-	t := new(tally)
+	t := new(counterSet)
 	switch err := d.visit(info.ID, os.O_RDONLY, t, work); {
 	case err == nil:
 		info.Problem = strings.Join(t.problems(), "; ")
-	case d.givenUp.Load() != nil:
+	case d.failure.Load() != nil:
 		return d.describe(err)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, errGone):
 		info.Problem = "a file is missing"
 	default:
-		info.Problem = bare(err).Error()
+		info.Problem = withoutPath(err).Error()
 	}
 	return nil
 }

@@ -92,7 +92,7 @@ func (d *Dir) measure() (usage, error) {
 	if err != nil {
 		return usage{}, err
 	}
-	u := usage{budget: cmp.Or(d.remembered(), d.options.Budget, DefaultBudget)}
+	u := usage{budget: cmp.Or(d.savedBudget(), d.options.Budget, DefaultBudget)}
 	volumes := map[string]int64{}
 	var expected int64
 	for _, name := range append(names, ".") {
@@ -136,7 +136,7 @@ func budgetText(budget int64) string {
 }
 
 // remembered returns the budget last given to the directory, or 0.
-func (d *Dir) remembered() (budget int64) {
+func (d *Dir) savedBudget() (budget int64) {
 	file, err := d.open(budgetFile, os.O_RDONLY)
 	if err != nil {
 		return 0
@@ -154,7 +154,7 @@ func (d *Dir) applyBudget() error {
 	if budget := d.options.Budget; budget != 0 {
 		err := d.do(stepHeader, func() error {
 			return d.locked(func() error {
-				if d.remembered() == budget {
+				if d.savedBudget() == budget {
 					return nil
 				}
 				return d.writeFile(budgetFile, budgetText(budget))

@@ -15,32 +15,32 @@ import (
 )
 
 var (
-	errGone = errors.New("the volume's files were purged or replaced")
-	errCut  = errors.New("the volume's cache file was cut short")
+	errGone      = errors.New("the volume's files were purged or replaced")
+	errTruncated = errors.New("the volume's cache file was cut short")
 )
 
 // cacheFile is a volume's open cache file, with its index.
 type cacheFile struct {
 	identity
-	dir   *Dir
-	id    string
-	data  *os.File
-	index *index.Index
-	tally *tally
+	dir      *Dir
+	id       string
+	data     *os.File
+	index    *index.Index
+	counters *counterSet
 
-	readOnly  bool // damage is reported, not mended
-	overdrawn bool // the directory is being cut down, and the index may grow meanwhile
+	readOnly   bool // damage is reported, not mended
+	overBudget bool // the directory is being cut down, and the index may grow meanwhile
 }
 
 // openFile opens a volume that exists. It needs the directory's lock.
-func (d *Dir) openFile(id string, flags int, t *tally) (*cacheFile, error) {
+func (d *Dir) openFile(id string, flags int, t *counterSet) (*cacheFile, error) {
 	data, err := d.open(filePrefix+id+dataSuffix, flags)
-	if errors.Is(err, errPlanted) {
+	if errors.Is(err, errNotPrivate) {
 		return nil, errUnreadable
 	} else if err != nil {
 		return nil, err
 	}
-	c := &cacheFile{dir: d, id: id, data: data, tally: t, readOnly: flags == os.O_RDONLY}
+	c := &cacheFile{dir: d, id: id, data: data, counters: t, readOnly: flags == os.O_RDONLY}
 	if c.identity, err = readIdentity(data, id); err == nil && !c.readOnly {
 		err = c.ensureIndex()
 	}
@@ -62,8 +62,8 @@ func (d *Dir) hasIndex(id string) bool {
 
 func (c *cacheFile) ensureIndex() error {
 	file, err := c.dir.open(c.fileName(indexSuffix), os.O_RDWR)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errPlanted) {
-		c.tally.damage("its index was missing")
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotPrivate) {
+		c.counters.damage("its index was missing")
 		file, err = c.dir.create(c.fileName(indexSuffix))
 	}
 	if err != nil {
@@ -73,7 +73,7 @@ func (c *cacheFile) ensureIndex() error {
 }
 
 // visit opens a volume that exists, for the length of some work.
-func (d *Dir) visit(id string, flags int, t *tally, work func(*cacheFile) error) error {
+func (d *Dir) visit(id string, flags int, t *counterSet, work func(*cacheFile) error) error {
 	c, err := try(&d.disk, stepOpen, func() (c *cacheFile, err error) {
 		err = d.locked(func() error {
 			c, err = d.openFile(id, flags, t)
@@ -85,14 +85,14 @@ func (d *Dir) visit(id string, flags int, t *tally, work func(*cacheFile) error)
 		return err
 	}
 	defer c.close()
-	if err := work(c); err != nil || t.counters() == (Counters{}) || c.readOnly {
+	if err := work(c); err != nil || t.total() == (Counters{}) || c.readOnly {
 		return err
 	}
-	return c.editStatus(func(s *status) { s.Counters.add(t.counters(), 1) })
+	return c.editStatus(func(s *status) { s.Counters.add(t.total(), 1) })
 }
 
 // createFile gives a volume new, empty files. It needs the directory's lock.
-func (d *Dir) createFile(name string, t *tally) (*cacheFile, error) {
+func (d *Dir) createFile(name string, t *counterSet) (*cacheFile, error) {
 	id := VolumeID(name)
 	if err := d.removeVolume(id); err != nil {
 		return nil, err
@@ -138,10 +138,10 @@ func (c *cacheFile) size() (int64, error) {
 }
 
 // reaches checks that the file is still ours, and still that long.
-func (c *cacheFile) reaches(end int64) error {
+func (c *cacheFile) checkLength(end int64) error {
 	size, err := linkedSize(c.data)
 	if err == nil && size < end {
-		return errCut
+		return errTruncated
 	}
 	return err
 }
@@ -152,7 +152,7 @@ func (c *cacheFile) lock(how int, wait time.Duration) error {
 }
 
 // alone runs work while nobody else can write records, or gives errBusy.
-func (c *cacheFile) alone(wait time.Duration, work func() error) error {
+func (c *cacheFile) exclusively(wait time.Duration, work func() error) error {
 	if err := c.lock(unix.LOCK_EX, wait); err != nil {
 		return err
 	}
@@ -162,16 +162,16 @@ func (c *cacheFile) alone(wait time.Duration, work func() error) error {
 
 // writeAt never lengthens the file, and notices a purge before it returns.
 func (c *cacheFile) writeAt(records []byte, offset int64) error {
-	c.tally.add(Counters{WrittenBytes: int64(len(records))})
+	c.counters.add(Counters{WrittenBytes: int64(len(records))})
 	return c.dir.do(stepWrite, func() error {
 		end := offset + int64(len(records))
-		if err := c.reaches(end); err != nil {
+		if err := c.checkLength(end); err != nil {
 			return err
 		}
 		if _, err := c.data.WriteAt(records, offset); err != nil {
 			return err
 		}
-		return c.reaches(end)
+		return c.checkLength(end)
 	})
 }
 
@@ -180,7 +180,7 @@ func (c *cacheFile) readAt(into []byte, offset int64, keepPages bool) ([]byte, e
 	return try(&c.dir.disk, stepRead, func() ([]byte, error) {
 		n, err := c.data.ReadAt(into, offset)
 		if errors.Is(err, io.EOF) {
-			err = c.reaches(0)
+			err = c.checkLength(0)
 		}
 		if !keepPages {
 			c.dropPages(extent{offset, offset + int64(n)})
@@ -204,10 +204,10 @@ func (c *cacheFile) dropPages(e extent) {
 }
 
 // header runs work on the slots, under the directory's lock.
-func (c *cacheFile) header(work func() error) error {
+func (c *cacheFile) withHeader(work func() error) error {
 	return c.dir.do(stepHeader, func() error {
 		return c.dir.locked(func() error {
-			if err := c.reaches(headerSize); err != nil {
+			if err := c.checkLength(headerSize); err != nil {
 				return err
 			}
 			return work()
@@ -228,7 +228,7 @@ func (f indexFile) open(flags int) (*os.File, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := f.reaches(0); err != nil {
+	if err := f.checkLength(0); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
@@ -244,9 +244,9 @@ func (f indexFile) Use(write bool, fn func(*os.File) error) error {
 		if err != nil {
 			return err
 		}
-		if err = f.dir.holding(file, how, fn); errors.Is(err, index.ErrDamaged) {
+		if err = f.dir.withFlock(file, how, fn); errors.Is(err, index.ErrDamaged) {
 			// A purge under way looks like damage until it is over.
-			return cmp.Or(f.dir.locked(func() error { return f.reaches(0) }), err)
+			return cmp.Or(f.dir.locked(func() error { return f.checkLength(0) }), err)
 		}
 		return err
 	})
@@ -261,7 +261,7 @@ func (f indexFile) Grow(bytes int64) error {
 		defer file.Close()
 		_, err = f.dir.grow(file, func(u usage, size int64) (int64, error) {
 			by := max(bytes, size/16)
-			if !f.overdrawn {
+			if !f.overBudget {
 				by = min(by, u.free())
 			}
 			if by < blockSize {
@@ -273,4 +273,4 @@ func (f indexFile) Grow(bytes int64) error {
 	})
 }
 
-func (f indexFile) Damaged() { f.tally.damage("its index was damaged") }
+func (f indexFile) Damaged() { f.counters.damage("its index was damaged") }

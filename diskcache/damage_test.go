@@ -12,7 +12,7 @@ import (
 )
 
 // harms each return a damaged copy of a file, given an older one; nil removes it.
-var harms = []func(r *rand.Rand, now, old []byte) []byte{
+var corruptions = []func(r *rand.Rand, now, old []byte) []byte{
 	func(r *rand.Rand, now, _ []byte) []byte { // flipped bits
 		for range 1 + r.IntN(8) {
 			now[r.IntN(len(now))] ^= 1 << r.IntN(8)
@@ -58,12 +58,12 @@ func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
 	}
 	r.run("a", pieces)
 	sound := [][]byte{r.read(paths[0]), r.read(paths[1])}
-	for trial := range testenv.Scale(4*len(harms), 1000) {
+	for trial := range testenv.Scale(4*len(corruptions), 1000) {
 		random := seeded(trial)
 		for i, path := range paths {
 			contents := bytes.Clone(sound[i])
 			if i == trial%2 || random.IntN(8) == 0 {
-				contents = harms[trial/2%len(harms)](random, contents, old[i])
+				contents = corruptions[trial/2%len(corruptions)](random, contents, old[i])
 			}
 			if r.write(path, contents); contents == nil {
 				r.check(os.Remove(path))
@@ -129,7 +129,7 @@ func TestUnknownFormatIsSetAside(t *testing.T) {
 }
 
 func TestFilesChangedUnderARunningDump(t *testing.T) {
-	for name, harm := range map[string]func(path string) error{
+	for name, corrupt := range map[string]func(path string) error{
 		"removed": os.Remove,
 		"emptied": func(path string) error { return os.Truncate(path, 0) },
 		"cut":     func(path string) error { return os.Truncate(path, headerSize+1) },
@@ -147,7 +147,7 @@ func TestFilesChangedUnderARunningDump(t *testing.T) {
 				r.run("a", pieces[:1500])
 				v := r.open().Volume("a")
 				pass(t, v, pieces[1400:1600])
-				r.check(harm(r.file("a", suffix)))
+				r.check(corrupt(r.file("a", suffix)))
 				pass(t, v, pieces)
 				v.Close()
 				if lines := r.warnings(); len(lines) > 1 || len(lines) == 0 && suffix == dataSuffix {

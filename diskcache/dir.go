@@ -37,10 +37,10 @@ type Options struct {
 	Warn   func(string) // gets at most one line for each Volume, from any goroutine
 
 	// For tests.
-	patience time.Duration
-	before   func(step) error
-	now      func() time.Time
-	space    func(fd int) (total, free int64, err error)
+	timeout time.Duration
+	before  func(step) error
+	now     func() time.Time
+	space   func(fd int) (total, free int64, err error)
 }
 
 // Dir is an open cache directory. It is safe for concurrent use.
@@ -70,7 +70,7 @@ func OpenDir(path string, o Options) (*Dir, error) {
 		err = d.openRoot()
 	}
 	if err == nil {
-		err = d.do(stepOpen, func() error { return d.locked(d.claim) })
+		err = d.do(stepOpen, func() error { return d.locked(d.markAsCache) })
 	}
 	if err == nil {
 		err = d.applyBudget()
@@ -85,7 +85,7 @@ func OpenExisting(path string, o Options) (*Dir, error) {
 	err := d.openRoot()
 	if err == nil {
 		var names []string
-		if names, err = try(&d.disk, stepList, d.names); err == nil && !slices.ContainsFunc(names, ours) {
+		if names, err = try(&d.disk, stepList, d.names); err == nil && !slices.ContainsFunc(names, isCacheFile) {
 			err = ErrNoCache
 		}
 	}
@@ -102,8 +102,8 @@ func newDir(path string, o Options) *Dir {
 	if o.Warn == nil {
 		o.Warn = func(string) {}
 	}
-	if o.patience == 0 {
-		o.patience = defaultPatience
+	if o.timeout == 0 {
+		o.timeout = defaultTimeout
 	}
 	if o.now == nil {
 		o.now = time.Now
@@ -111,7 +111,7 @@ func newDir(path string, o Options) *Dir {
 	if o.space == nil {
 		o.space = FileSystemSpace
 	}
-	return &Dir{disk: disk{path: path, patience: o.patience, before: o.before}, options: o}
+	return &Dir{disk: disk{path: path, timeout: o.timeout, before: o.before}, options: o}
 }
 
 func (d *Dir) opened(err error) (*Dir, error) {
@@ -126,7 +126,7 @@ func (d *Dir) describe(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cache directory %s: %w", d.path, bare(err))
+	return fmt.Errorf("cache directory %s: %w", d.path, withoutPath(err))
 }
 
 // Close comes after closing the volumes.
@@ -158,12 +158,12 @@ func (d *Dir) openRoot() (err error) {
 
 // claim makes the directory private and marks it for backups to skip, unless it
 // holds things that are not the cache's.
-func (d *Dir) claim() error {
+func (d *Dir) markAsCache() error {
 	names, err := d.names()
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(names, func(name string) bool { return !ours(name) && name != tagFile && name != "lost+found" }) {
+	if slices.ContainsFunc(names, func(name string) bool { return !isCacheFile(name) && name != tagFile && name != "lost+found" }) {
 		return nil
 	}
 	st, err := d.stat(".")
@@ -180,7 +180,7 @@ func (d *Dir) claim() error {
 	return d.writeFile(tagFile, tagText)
 }
 
-func ours(name string) bool { return name == budgetFile || volumeFile.MatchString(name) }
+func isCacheFile(name string) bool { return name == budgetFile || volumeFile.MatchString(name) }
 
 // VolumeID returns the id under which a volume's files are kept.
 func VolumeID(name string) string {

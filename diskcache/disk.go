@@ -12,13 +12,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const defaultPatience = 8 * time.Second
+const defaultTimeout = 8 * time.Second
 
 var (
-	errStalled = errors.New("its disk does not answer")
-	errLocked  = errors.New("another process keeps it locked")
-	errBusy    = errors.New("another process is writing to it")
-	errPlanted = errors.New("not a private regular file")
+	errStalled    = errors.New("its disk does not answer")
+	errLocked     = errors.New("another process keeps it locked")
+	errBusy       = errors.New("another process is writing to it")
+	errNotPrivate = errors.New("not a private regular file")
 )
 
 // step names a piece of work on the disk.
@@ -43,17 +43,17 @@ const (
 // disk is the way to the directory's files. Its other methods, and every system
 // call, are made from within do or try.
 type disk struct {
-	path     string
-	root     *os.File
-	patience time.Duration
-	before   func(step) error      // tests put faults in here
-	givenUp  atomic.Pointer[error] // set by a stall: no more work is begun
+	path    string
+	root    *os.File
+	timeout time.Duration
+	before  func(step) error      // tests put faults in here
+	failure atomic.Pointer[error] // set by a stall: no more work is begun
 }
 
 // try does work in a goroutine, and abandons it and the disk if it stalls.
 // After an error, work may still be using whatever it was given.
 func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
-	if cause := d.givenUp.Load(); cause != nil {
+	if cause := d.failure.Load(); cause != nil {
 		return none, *cause
 	}
 	type outcome struct {
@@ -72,25 +72,25 @@ func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
 		done <- o
 	}()
 	// Ticks are counted, not time, so that being suspended does not look like a stall.
-	const ticksOfPatience = 8
-	ticks := ticksOfPatience
+	const ticksPerTimeout = 8
+	ticks := ticksPerTimeout
 	if s == stepSync || s == stepIndexCommit {
 		ticks *= 2
 	}
-	ticker := time.NewTicker(d.patience / ticksOfPatience)
+	ticker := time.NewTicker(d.timeout / ticksPerTimeout)
 	defer ticker.Stop()
-	for ; ticks > 0 && d.givenUp.Load() == nil; ticks-- {
+	for ; ticks > 0 && d.failure.Load() == nil; ticks-- {
 		select {
 		case o := <-done:
 			if errors.Is(o.err, errLocked) {
-				d.givenUp.CompareAndSwap(nil, &errLocked)
+				d.failure.CompareAndSwap(nil, &errLocked)
 			}
 			return o.value, o.err
 		case <-ticker.C:
 		}
 	}
-	d.givenUp.CompareAndSwap(nil, &errStalled)
-	return none, *d.givenUp.Load()
+	d.failure.CompareAndSwap(nil, &errStalled)
+	return none, *d.failure.Load()
 }
 
 func (d *disk) do(s step, work func() error) error {
@@ -136,9 +136,9 @@ func flock(file *os.File, how int, wait time.Duration) error {
 }
 
 // holding runs work under one of the brief locks, and closes the file.
-func (d *disk) holding(file *os.File, how int, work func(*os.File) error) error {
+func (d *disk) withFlock(file *os.File, how int, work func(*os.File) error) error {
 	defer file.Close()
-	if err := flock(file, how, d.patience*3/4); errors.Is(err, errBusy) {
+	if err := flock(file, how, d.timeout*3/4); errors.Is(err, errBusy) {
 		return errLocked
 	} else if err != nil {
 		return err
@@ -154,7 +154,7 @@ func (d *disk) locked(work func() error) error {
 	if err != nil {
 		return err
 	}
-	return d.holding(dir, unix.LOCK_EX, func(*os.File) error { return work() })
+	return d.withFlock(dir, unix.LOCK_EX, func(*os.File) error { return work() })
 }
 
 func (d *disk) openAt(name string, flags int) (file *os.File, _ error) {
@@ -181,11 +181,11 @@ func (d *disk) open(name string, flags int) (*os.File, error) {
 		return nil, err
 	}
 	if st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink > 1 || int(st.Uid) != os.Geteuid() {
-		return nil, errPlanted
+		return nil, errNotPrivate
 	}
 	file, err := d.openAt(name, flags)
 	if err == nil && st.Mode&0o777 != 0o600 && flags != os.O_RDONLY {
-		return private(file)
+		return makePrivate(file)
 	}
 	return file, err
 }
@@ -199,10 +199,10 @@ func (d *disk) create(name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return private(file)
+	return makePrivate(file)
 }
 
-func private(file *os.File) (*os.File, error) {
+func makePrivate(file *os.File) (*os.File, error) {
 	if err := file.Chmod(0o600); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -256,7 +256,7 @@ func (d *disk) names() ([]string, error) {
 }
 
 // bare strips the path from an error, for messages that name it themselves.
-func bare(err error) error {
+func withoutPath(err error) error {
 	var errno syscall.Errno
 	if errors.As(err, &errno) {
 		return errno

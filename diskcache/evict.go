@@ -21,8 +21,8 @@ import (
 const (
 	stepsInBudget = 16
 	// Packing for dead space alone must gain this part of the file: under pressure, and at Close.
-	worthUnderPressure = 32
-	worthAtClose       = 4
+	minGainUnderPressure = 32
+	minGainAtClose       = 4
 )
 
 // findRoom gives the region room for a record, or shuts the gate on its class.
@@ -31,19 +31,19 @@ func (s *session) findRoom(e Entry) error {
 	err := s.reserve(int64(e.Size))
 	var failed error
 	after := func(free func(usage, Entry) error) {
-		if short(err) && failed == nil {
+		if isShortage(err) && failed == nil {
 			if failed = s.makeRoom(free, e); failed == nil {
 				err = s.reserve(int64(e.Size))
 			}
 		}
 	}
 	after(func(usage, Entry) error { return nil }) // a commit frees what was held back for the index
-	if time.Now().After(s.barrenUntil) {
+	if time.Now().After(s.nextSearch) {
 		after(s.freeDead)
 		after(s.freeUnused)
 		after(s.freeShare)
-		if short(err) { // those scan every index, and will not do better at once
-			s.barrenUntil = time.Now().Add(gateShutFor)
+		if isShortage(err) { // those scan every index, and will not do better at once
+			s.nextSearch = time.Now().Add(refusalPeriod)
 		}
 	}
 	if errors.Is(err, errDiskFull) { // even if lesser records make way
@@ -58,44 +58,44 @@ func (s *session) findRoom(e Entry) error {
 	if errors.Is(err, errBusy) {
 		s.volume.warn(s.dir.describe(err).Error() + "; adding no more to it for now")
 	}
-	if short(err) || errors.Is(err, errBusy) {
-		s.gate.shut(e.Class)
+	if isShortage(err) || errors.Is(err, errBusy) {
+		s.admission.refuse(e.Class)
 		return nil
 	}
 	return err
 }
 
 func (s *session) makeRoom(free func(usage, Entry) error, e Entry) error {
-	if err := s.rest(); err != nil {
+	if err := s.endWriting(); err != nil {
 		return err
 	}
 	u, err := s.dir.usage()
 	if err != nil {
 		return err
 	}
-	return unlessBusy(free(u, e))
+	return ignoreBusy(free(u, e))
 }
 
-func short(err error) bool { return errors.Is(err, errNoRoom) || errors.Is(err, errDiskFull) }
+func isShortage(err error) bool { return errors.Is(err, errNoRoom) || errors.Is(err, errDiskFull) }
 
 // wanted is how much to free: a whole step, so as not to be back at once.
-func wanted(u usage, e Entry, steps int64) int64 {
+func bytesToFree(u usage, e Entry, steps int64) int64 {
 	return max(u.limit/steps, 2*int64(e.Size)) - min(u.freeForRecords(), 0)
 }
 
 func (s *session) freeDead(u usage, e Entry) error {
-	return s.eachVolume(u, e, func(c *cacheFile, alive aliveFunc) error { return c.tidy(alive, worthUnderPressure) })
+	return s.eachVolume(u, e, func(c *cacheFile, alive aliveFunc) error { return c.reclaim(alive, minGainUnderPressure) })
 }
 
 func (s *session) freeUnused(u usage, e Entry) error {
 	return s.eachVolume(u, e, func(c *cacheFile, alive aliveFunc) error {
-		return c.evict(alive, wanted(u, e, stepsInBudget), unusedRank)
+		return c.evict(alive, bytesToFree(u, e, stepsInBudget), unusedRank)
 	})
 }
 
 // eachVolume runs work on our volume and then the others, until there is room.
 func (s *session) eachVolume(u usage, e Entry, work func(*cacheFile, aliveFunc) error) error {
-	if err := unlessBusy(s.ownVolume(work)); err != nil {
+	if err := ignoreBusy(s.ownVolume(work)); err != nil {
 		return err
 	}
 	for _, other := range u.volumes {
@@ -105,7 +105,7 @@ func (s *session) eachVolume(u usage, e Entry, work func(*cacheFile, aliveFunc) 
 		if other.id == s.id {
 			continue
 		}
-		if err := unlessBusy(s.dir.otherVolume(other.id, false, func(c *cacheFile) error { return work(c, nil) })); err != nil {
+		if err := ignoreBusy(s.dir.otherVolume(other.id, false, func(c *cacheFile) error { return work(c, nil) })); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ func (s *session) freeShare(u usage, e Entry) error {
 			break
 		}
 		err := s.dir.otherVolume(other.id, false, func(c *cacheFile) error {
-			return c.evict(nil, min(wanted(u, e, stepsInBudget), lead/2), rankOf(Metadata))
+			return c.evict(nil, min(bytesToFree(u, e, stepsInBudget), lead/2), rankOf(Metadata))
 		})
 		if !errors.Is(err, errBusy) {
 			return err
@@ -132,9 +132,9 @@ func (s *session) freeShare(u usage, e Entry) error {
 
 // displace shuts the gate on the class that it evicts, which would otherwise take the room back.
 func (s *session) displace(u usage, e Entry, lesser Class) error {
-	s.gate.shut(lesser)
+	s.admission.refuse(lesser)
 	return s.ownVolume(func(c *cacheFile, alive aliveFunc) error {
-		return c.evict(alive, wanted(u, e, 2*stepsInBudget), rankOf(lesser))
+		return c.evict(alive, bytesToFree(u, e, 2*stepsInBudget), rankOf(lesser))
 	})
 }
 
@@ -144,7 +144,7 @@ func (s *session) ownVolume(work func(*cacheFile, aliveFunc) error) error {
 	if err != nil {
 		return err
 	}
-	return s.alone(0, func() error { return work(s.cacheFile, alive) })
+	return s.exclusively(0, func() error { return work(s.cacheFile, alive) })
 }
 
 // aliveFunc returns nil if the client's idea of what is alive may be out of date.
@@ -153,7 +153,7 @@ func (s *session) aliveFunc() (aliveFunc, error) {
 	if alive == nil {
 		return nil, nil
 	}
-	if st, err := s.status(); err != nil || st.Runs != s.volume.number.Load() {
+	if st, err := s.status(); err != nil || st.Runs != s.volume.runNumber.Load() {
 		return nil, err
 	}
 	return *alive, nil
@@ -161,14 +161,14 @@ func (s *session) aliveFunc() (aliveFunc, error) {
 
 // otherVolume runs work alone on a volume that is not ours, or gives errBusy. It
 // removes one that is broken, or that is empty and has long been unused.
-func (d *Dir) otherVolume(id string, overdrawn bool, work func(*cacheFile) error) error {
-	err := d.visit(id, os.O_RDWR, new(tally), func(c *cacheFile) error {
-		c.overdrawn = overdrawn
+func (d *Dir) otherVolume(id string, overBudget bool, work func(*cacheFile) error) error {
+	err := d.visit(id, os.O_RDWR, new(counterSet), func(c *cacheFile) error {
+		c.overBudget = overBudget
 		wait := time.Second // for another process that is doing the same
-		if !overdrawn {
+		if !overBudget {
 			wait = 0
 		}
-		return c.alone(wait, func() error {
+		return c.exclusively(wait, func() error {
 			if err := work(c); err != nil {
 				return err
 			}
@@ -201,13 +201,13 @@ func (c *cacheFile) checkWanted() error {
 func (s *session) finish() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if err := s.rest(); err != nil {
+	if err := s.endWriting(); err != nil {
 		return err
 	}
-	if s.volume.alive.Load() == nil && s.tally.counters() == (Counters{}) {
+	if s.volume.alive.Load() == nil && s.counters.total() == (Counters{}) {
 		return nil
 	}
-	return unlessBusy(s.ownVolume(func(c *cacheFile, alive aliveFunc) error { return c.tidy(alive, worthAtClose) }))
+	return ignoreBusy(s.ownVolume(func(c *cacheFile, alive aliveFunc) error { return c.reclaim(alive, minGainAtClose) }))
 }
 
 // fit cuts the directory down if it is over its limit, or would be with so many more
@@ -220,7 +220,7 @@ func (d *Dir) fit(more int64) error {
 		if err != nil || len(u.volumes) == 0 || u.used <= u.limit && (more == 0 || u.free() >= more) {
 			return err
 		}
-		level := waterLevel(u.volumes, more-u.freeForRecords())
+		level := cutoffSize(u.volumes, more-u.freeForRecords())
 		for _, v := range slices.Backward(u.volumes) {
 			if v.bytes <= level {
 				continue
@@ -245,7 +245,7 @@ func (d *Dir) fit(more int64) error {
 }
 
 // waterLevel returns the size to which the volumes, largest first, must be cut to free so much.
-func waterLevel(volumes []volumeUsage, excess int64) (level int64) {
+func cutoffSize(volumes []volumeUsage, excess int64) (level int64) {
 	var sum int64
 	for i, v := range volumes {
 		sum += v.bytes

@@ -17,7 +17,7 @@ import (
 )
 
 // eventful opens, resets, fills, evicts, packs and closes, so as to take every kind of step.
-func eventful(r *rig, pieces []piece) (opened bool) {
+func takeEveryStep(r *rig, pieces []piece) (opened bool) {
 	d, err := OpenDir(r.path, r.options)
 	if err != nil {
 		return false
@@ -54,7 +54,7 @@ func TestFailingDisk(t *testing.T) {
 			}
 			return nil
 		}
-		opened := eventful(r, pieces)
+		opened := takeEveryStep(r, pieces)
 		lines := r.warnings()
 		if first := trial < len(everyStep); len(lines) > 1 || first && opened && len(lines) == 0 && failing != stepClose {
 			t.Errorf("%v at %q: warnings %q", cause, failing, lines)
@@ -70,7 +70,7 @@ func TestFailingDisk(t *testing.T) {
 }
 
 // A short patience may also run out on a slow host, which ends in the same way.
-const shortPatience = 200 * time.Millisecond
+const shortTimeout = 200 * time.Millisecond
 
 func TestStalledDiskIsAbandoned(t *testing.T) {
 	pieces := files(1, 40, 1, 16*KiB, Large)
@@ -79,7 +79,7 @@ func TestStalledDiskIsAbandoned(t *testing.T) {
 	for _, stalling := range everyStep {
 		r := newRig(t, MiB)
 		r.run("a", pieces)
-		r.options.patience = shortPatience
+		r.options.timeout = shortTimeout
 		r.options.before = func(s step) error {
 			if s == stalling {
 				<-release
@@ -88,7 +88,7 @@ func TestStalledDiskIsAbandoned(t *testing.T) {
 			return nil
 		}
 		trials.Go(func() {
-			opened := eventful(r, pieces)
+			opened := takeEveryStep(r, pieces)
 			if lines := r.warnings(); opened && len(lines) != 1 {
 				t.Errorf("stalled at %q: warnings %q", stalling, lines)
 			}
@@ -96,11 +96,11 @@ func TestStalledDiskIsAbandoned(t *testing.T) {
 	}
 	trials.Wait()
 	close(release)
-	settle(t)
+	awaitAbandonedCalls(t)
 }
 
 // settle waits for abandoned calls, since one that was merely slow may yet make a file.
-func settle(t *testing.T) {
+func awaitAbandonedCalls(t *testing.T) {
 	stacks := make([]byte, 4*MiB)
 	for deadline := time.Now().Add(2 * time.Minute); bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("diskcache.try[")); {
 		if time.Sleep(time.Millisecond); time.Now().After(deadline) {
@@ -123,10 +123,10 @@ func TestAbandonedReadLeavesTheCallersBufferAlone(t *testing.T) {
 	d := r.open()
 	v := d.Volume("a")
 	reads := []Read{{Entry: lookup(v, pieces)[0], Into: make([]byte, KiB)}}
-	d.patience = shortPatience
+	d.timeout = shortTimeout
 	v.Read(reads)
 	close(release)
-	settle(t)
+	awaitAbandonedCalls(t)
 	if reads[0].OK || slices.Max(reads[0].Into) != 0 {
 		t.Error("the read went on after it returned")
 	}
@@ -146,7 +146,7 @@ func TestLockHeldForEver(t *testing.T) {
 		r.check(err)
 		r.check(flock(holder, unix.LOCK_EX, time.Minute))
 		patient := r.options
-		r.options.patience = shortPatience
+		r.options.timeout = shortTimeout
 		if d, err := OpenDir(r.path, r.options); err == nil {
 			v := d.Volume("a")
 			pass(t, v, pieces)
@@ -157,7 +157,7 @@ func TestLockHeldForEver(t *testing.T) {
 			}
 		}
 		r.check(holder.Close())
-		settle(t)
+		awaitAbandonedCalls(t)
 		r.options = patient
 		r.wantHits("a", pieces, 10*KiB)
 	}

@@ -172,7 +172,7 @@ type rig struct {
 
 func newRig(t *testing.T, budget int64) *rig {
 	r := &rig{T: t, path: filepath.Join(t.TempDir(), "cache")}
-	r.options = Options{Budget: budget, patience: 2 * time.Minute, now: r.now, Warn: func(line string) {
+	r.options = Options{Budget: budget, timeout: 2 * time.Minute, now: r.now, Warn: func(line string) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.lines = append(r.lines, line)

@@ -61,7 +61,7 @@ func runChild(job string) {
 	random := seeded(c.seed)
 	delay := time.Duration(random.IntN(500)) * time.Microsecond
 	var steps atomic.Int64
-	d, err := OpenDir(c.path, Options{patience: 2 * time.Minute, before: func(step) error {
+	d, err := OpenDir(c.path, Options{timeout: 2 * time.Minute, before: func(step) error {
 		if steps.Add(1) == int64(c.killAt) {
 			time.AfterFunc(delay, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })
 		}
@@ -82,7 +82,7 @@ func runChild(job string) {
 			v.SetAlive(aliveIn(pieces))
 			pass(c, v, pieces)
 			if v.Close(); v.Counters().Damaged > 0 {
-				c.Errorf("damage: %q", v.tally.problems())
+				c.Errorf("damage: %q", v.counters.problems())
 			}
 		}
 	}

@@ -31,8 +31,8 @@ func (c *cacheFile) reconcile() error {
 		return err
 	}
 	if size < end {
-		c.tally.damage("it was cut short")
-		if _, err := c.surveyAlive(nil); err != nil {
+		c.counters.damage("it was cut short")
+		if _, err := c.mapLiveRecords(nil); err != nil {
 			return err
 		}
 	}
@@ -57,13 +57,13 @@ func (c *cacheFile) cut(end int64) error {
 }
 
 // tidy drops dead versions, and packs the file if that gains one part in worth.
-func (c *cacheFile) tidy(alive aliveFunc, worth int64) error {
-	s, err := c.surveyAlive(alive)
+func (c *cacheFile) reclaim(alive aliveFunc, worth int64) error {
+	s, err := c.mapLiveRecords(alive)
 	if err != nil {
 		return err
 	}
-	if stretches, gain := s.plan(0); gain > 0 && gain*worth >= s.size-headerSize {
-		if err := c.pack(stretches); err != nil {
+	if segments, gain := s.plan(0); gain > 0 && gain*worth >= s.size-headerSize {
+		if err := c.pack(segments); err != nil {
 			return err
 		}
 	}
@@ -73,7 +73,7 @@ func (c *cacheFile) tidy(alive aliveFunc, worth int64) error {
 // evict frees about so many bytes, if dead space and records up to a rank come
 // to that. Within a rank the end of the file goes first, which needs least moving.
 func (c *cacheFile) evict(alive aliveFunc, want int64, most rank) error {
-	s, err := c.surveyAlive(alive)
+	s, err := c.mapLiveRecords(alive)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (c *cacheFile) evict(alive aliveFunc, want int64, most rank) error {
 		return nil
 	}
 	var evicted Counters
-	after, err := c.survey(func(e Entry) bool {
+	after, err := c.mapFile(func(e Entry) bool {
 		quota := &quotas[min(e.Offset, s.size)/s.cellSize][s.rank(e)]
 		if *quota <= 0 {
 			return true
@@ -98,11 +98,11 @@ func (c *cacheFile) evict(alive aliveFunc, want int64, most rank) error {
 		evicted.add(Counters{Evicted: 1, EvictedBytes: int64(e.Length)}, 1)
 		return false
 	})
-	if c.tally.add(evicted); err != nil {
+	if c.counters.add(evicted); err != nil {
 		return err
 	}
-	stretches, _ := after.plan(freed)
-	if err := c.pack(stretches); err != nil {
+	segments, _ := after.plan(freed)
+	if err := c.pack(segments); err != nil {
 		return err
 	}
 	return c.compactIndex(after.entries)
@@ -143,10 +143,10 @@ func (h *holes) place(e Entry) (int64, bool) {
 }
 
 // pack slides the records of the loose stretches together, and cuts the file.
-func (c *cacheFile) pack(stretches []stretch) error {
+func (c *cacheFile) pack(segments []segment) error {
 	h := holes{end: headerSize}
-	for _, s := range stretches {
-		if last := len(h.free) - 1; !s.loose {
+	for _, s := range segments {
+		if last := len(h.free) - 1; !s.rewrite {
 			h.end = s.to
 		} else if last >= 0 && h.free[last].to == s.from {
 			h.free[last].to = s.to
@@ -154,35 +154,35 @@ func (c *cacheFile) pack(stretches []stretch) error {
 			h.free = append(h.free, s.extent)
 		}
 	}
-	loose := slices.DeleteFunc(stretches, func(s stretch) bool { return !s.loose || s.entries == 0 })
-	for len(loose) > 0 {
+	rewrite := slices.DeleteFunc(segments, func(s segment) bool { return !s.rewrite || s.entries == 0 })
+	for len(rewrite) > 0 {
 		count := 1
-		for total := loose[0].entries; count < len(loose) && total+loose[count].entries <= packEntries; count++ {
-			total += loose[count].entries
+		for total := rewrite[0].entries; count < len(rewrite) && total+rewrite[count].entries <= packEntries; count++ {
+			total += rewrite[count].entries
 		}
-		entries, err := c.entriesIn(loose[:count])
+		entries, err := c.entriesIn(rewrite[:count])
 		for err == nil && len(entries) > 0 {
 			entries, err = c.move(entries, &h)
 		}
 		if err != nil {
 			return err
 		}
-		loose = loose[count:]
+		rewrite = rewrite[count:]
 	}
 	return c.cut(h.end)
 }
 
 // entriesIn returns the entries of the records in some stretches, in offset order.
-func (c *cacheFile) entriesIn(stretches []stretch) ([]Entry, error) {
+func (c *cacheFile) entriesIn(segments []segment) ([]Entry, error) {
 	first, last, count := uint64(math.MaxUint64), uint64(0), 0
-	for _, s := range stretches {
+	for _, s := range segments {
 		first, last, count = min(first, s.firstObject), max(last, s.lastObject), count+s.entries
 	}
 	found := make([]Entry, 0, count)
-	err := c.index.Scan(first, last, func(entries []Entry) error {
+	err := c.index.Walk(first, last, func(entries []Entry) error {
 		for _, e := range entries {
-			at, _ := slices.BinarySearchFunc(stretches, e.Offset+1, func(s stretch, end int64) int { return cmp.Compare(s.to, end) })
-			if at < len(stretches) && stretches[at].from <= e.Offset {
+			at, _ := slices.BinarySearchFunc(segments, e.Offset+1, func(s segment, end int64) int { return cmp.Compare(s.to, end) })
+			if at < len(segments) && segments[at].from <= e.Offset {
 				found = append(found, e)
 			}
 		}
@@ -218,7 +218,7 @@ func (c *cacheFile) move(entries []Entry, h *holes) ([]Entry, error) {
 	out, outAt := buffer[:0], places[0]
 	err := c.readRecords(len(movers), func(n int) Entry { return movers[n] }, false, func(n int, record []byte) error {
 		e := movers[n]
-		if len(record) != int(e.Size) || !heads(record, e) {
+		if len(record) != int(e.Size) || !hasHeader(record, e) {
 			return nil
 		}
 		if places[n] != outAt+int64(len(out)) || len(out)+len(record) > bufferSize {
@@ -253,7 +253,7 @@ func (c *cacheFile) compactIndex(entries int64) error {
 	d, fresh := c.dir, c.fileName(newIndexSuffix)
 	worthwhile, err := try(&d.disk, stepOpen, func() (worthwhile bool, err error) {
 		err = d.locked(func() error {
-			if err := c.reaches(0); err != nil {
+			if err := c.checkLength(0); err != nil {
 				return err
 			}
 			st, err := d.stat(c.fileName(indexSuffix))
@@ -265,7 +265,7 @@ func (c *cacheFile) compactIndex(entries int64) error {
 				return err
 			}
 			u, err := d.measure()
-			if worthwhile = c.overdrawn || u.free() >= index.MinSize+entries*index.EntryBytes; err != nil || !worthwhile {
+			if worthwhile = c.overBudget || u.free() >= index.MinSize+entries*index.EntryBytes; err != nil || !worthwhile {
 				return err
 			}
 			return d.writeFile(fresh, "")
@@ -276,7 +276,7 @@ func (c *cacheFile) compactIndex(entries int64) error {
 		return err
 	}
 	copied := index.New(indexFile{c, newIndexSuffix}, c.epoch, false)
-	failed := c.index.Scan(0, math.MaxUint64, func(entries []Entry) error {
+	failed := c.index.Walk(0, math.MaxUint64, func(entries []Entry) error {
 		puts := make([]index.Change, len(entries))
 		for i, e := range entries {
 			puts[i].Entry = e
@@ -286,7 +286,7 @@ func (c *cacheFile) compactIndex(entries int64) error {
 	if failed != nil && !errors.Is(failed, index.ErrFull) {
 		return failed
 	}
-	return c.header(func() error {
+	return c.withHeader(func() error {
 		if failed != nil {
 			return d.remove(fresh)
 		}

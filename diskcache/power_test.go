@@ -88,7 +88,7 @@ func record(r *rig) *recorder {
 }
 
 // promise says what must survive from now on.
-func (rec *recorder) promise(pieces []piece) {
+func (rec *recorder) mustSurvive(pieces []piece) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	rec.now.committed = pieces
@@ -109,9 +109,9 @@ func TestPowerLoss(t *testing.T) {
 				pass(t, v, part)
 				v.Commit()
 				committed = append(committed, part...)
-				rec.promise(committed)
+				rec.mustSurvive(committed)
 			}
-			rec.promise(nil) // Close may move records, which are out of the index meanwhile
+			rec.mustSurvive(nil) // Close may move records, which are out of the index meanwhile
 			v.Close()
 			pieces, committed = slices.Clone(pieces), nil
 			for i := range pieces {

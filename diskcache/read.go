@@ -63,7 +63,7 @@ func (v *Volume) Read(reads []Read) {
 			return err
 		}
 		s.queue(append(changes, damaged...), extent{})
-		s.keepUp()
+		s.throttle()
 		return nil
 	})
 }
@@ -107,7 +107,7 @@ func (c *cacheFile) fetch(entries []Entry, keepPages bool, lookup lookupFunc,
 			case now.Offset != entries[i].Offset, attempt == 0: // it may even have gone and come back
 				entries[i], places = now, append(places, i)
 			default:
-				c.tally.damage("a record was damaged")
+				c.counters.damage("a record was damaged")
 				damaged = append(damaged, index.Change{Entry: now, Op: index.Drop})
 			}
 		}

@@ -48,14 +48,14 @@ func appendRecord(out []byte, e *Entry, data []byte) []byte {
 }
 
 // heads reports whether a record begins with the header that an entry expects.
-func heads(record []byte, e Entry) bool {
+func hasHeader(record []byte, e Entry) bool {
 	var header [recordHeader]byte
 	return bytes.HasPrefix(record, appendRecordHeader(header[:0], e))
 }
 
 // decodeRecord fills into, and reports whether it now holds the entry's bytes.
 func decodeRecord(into, record []byte, e Entry) bool {
-	if len(into) != int(e.Length) || len(record) != int(e.Size) || !heads(record, e) {
+	if len(into) != int(e.Length) || len(record) != int(e.Size) || !hasHeader(record, e) {
 		return false
 	}
 	payload := record[recordHeader:]

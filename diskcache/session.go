@@ -32,22 +32,22 @@ type session struct {
 	began     time.Time
 	bytesRead atomic.Int64
 
-	writing     sync.Mutex
-	filling     bool   // the cache file's flock is held, shared
-	region      extent // reserved and not yet written
-	gate        gate
-	barrenUntil time.Time // until then, only displacing a class can make room
+	writing    sync.Mutex
+	holdsLock  bool   // the cache file's flock is held, shared
+	region     extent // reserved and not yet written
+	admission  admission
+	nextSearch time.Time // until then, only displacing a class can make room
 
 	committing sync.Mutex
 	dirSynced  bool
-	broken     error // of an earlier commit, which may have had no caller to tell
+	commitErr  error // of an earlier commit, which may have had no caller to tell
 
-	mu      sync.Mutex
-	pending batch
-	flying  map[Key]index.Change // being committed
-	timer   *time.Timer          // set while a commit is due
-	taken   sync.Cond            // pending has been emptied
-	stopped bool
+	mu       sync.Mutex
+	pending  batch
+	inFlight map[Key]index.Change // being committed
+	timer    *time.Timer          // set while a commit is due
+	taken    sync.Cond            // pending has been emptied
+	stopped  bool
 }
 
 // batch is changes that the index has yet to hear of.
@@ -57,7 +57,7 @@ type batch struct {
 	written extent // covers what must be synced first
 }
 
-func (b *batch) reaches(times int) bool {
+func (b *batch) holdsBatches(times int) bool {
 	return len(b.changes) >= times*batchEntries || b.bytes >= int64(times)*batchBytes
 }
 
@@ -85,7 +85,7 @@ func (s *session) queue(changes []index.Change, written extent) {
 	if s.pending.changes == nil {
 		s.pending.changes = map[Key]index.Change{}
 	}
-	wasDue := s.pending.reaches(1)
+	wasDue := s.pending.holdsBatches(1)
 	for _, change := range changes {
 		if earlier, ok := s.pending.changes[change.Key]; ok {
 			change = combine(earlier, change)
@@ -102,7 +102,7 @@ func (s *session) queue(changes []index.Change, written extent) {
 			}
 		})
 	}
-	if !wasDue && s.pending.reaches(1) && s.timer.Stop() {
+	if !wasDue && s.pending.holdsBatches(1) && s.timer.Stop() {
 		s.timer.Reset(0)
 	}
 }
@@ -132,7 +132,7 @@ func (s *session) lookup(keys []Key, into []Entry) error {
 	// The batches are read first, so that a commit cannot slip between them and the index.
 	var edits []edit
 	s.mu.Lock()
-	for _, changes := range []map[Key]index.Change{s.flying, s.pending.changes} {
+	for _, changes := range []map[Key]index.Change{s.inFlight, s.pending.changes} {
 		for i := 0; i < len(keys) && len(changes) > 0; i++ {
 			if change, ok := changes[keys[i]]; ok {
 				edits = append(edits, edit{i, change})
@@ -155,15 +155,15 @@ func (v *Volume) Commit() {
 	v.with(func(s *session) error {
 		s.writing.Lock()
 		defer s.writing.Unlock()
-		return s.rest()
+		return s.endWriting()
 	})
 }
 
 // keepUp holds the caller back if commits have fallen behind.
-func (s *session) keepUp() {
+func (s *session) throttle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.pending.reaches(2) {
+	for s.pending.holdsBatches(2) {
 		s.taken.Wait()
 	}
 }
@@ -171,13 +171,13 @@ func (s *session) keepUp() {
 func (s *session) commit() error {
 	s.committing.Lock()
 	defer s.committing.Unlock()
-	if b := s.takeBatch(); len(b.changes) > 0 && s.broken == nil {
-		s.broken = s.commitBatch(b)
+	if b := s.takeBatch(); len(b.changes) > 0 && s.commitErr == nil {
+		s.commitErr = s.commitBatch(b)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.flying = nil
-	return s.broken
+	s.inFlight = nil
+	return s.commitErr
 }
 
 // commitBatch syncs the batch's records, and then indexes them.
@@ -198,7 +198,7 @@ func (s *session) commitBatch(b batch) error {
 	}
 	err := s.index.Apply(changes)
 	if errors.Is(err, index.ErrFull) {
-		s.gate.shut(Metadata)
+		s.admission.refuse(Metadata)
 		return nil // the records become dead space
 	}
 	return err
@@ -215,7 +215,7 @@ func (s *session) takeBatch() batch {
 		s.timer.Stop()
 	}
 	b := s.pending
-	s.pending, s.flying, s.timer = batch{}, b.changes, nil
+	s.pending, s.inFlight, s.timer = batch{}, b.changes, nil
 	s.taken.Broadcast()
 	return b
 }
@@ -249,12 +249,12 @@ func (s *session) confirm(changes []index.Change) {
 }
 
 // rest commits, and lets go of the region and the flock. It needs s.writing.
-func (s *session) rest() error {
-	if err := s.commit(); err != nil || !s.filling {
+func (s *session) endWriting() error {
+	if err := s.commit(); err != nil || !s.holdsLock {
 		return err
 	}
 	unused := s.region
-	s.region, s.filling = extent{}, false
+	s.region, s.holdsLock = extent{}, false
 	return cmp.Or(s.dir.do(stepCut, func() error {
 		return s.dir.locked(func() error {
 			if size, err := linkedSize(s.data); err != nil || size != unused.to {

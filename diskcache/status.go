@@ -67,7 +67,7 @@ func (c *Counters) add(other Counters, sign int64) {
 }
 
 // tally gathers Counters from any goroutine.
-type tally struct {
+type counterSet struct {
 	onDamage func(what string) // may be nil
 
 	mu    sync.Mutex
@@ -75,19 +75,19 @@ type tally struct {
 	kinds []string // of damage
 }
 
-func (t *tally) add(c Counters) {
+func (t *counterSet) add(c Counters) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sum.add(c, 1)
 }
 
-func (t *tally) counters() Counters {
+func (t *counterSet) total() Counters {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.sum
 }
 
-func (t *tally) damage(what string) {
+func (t *counterSet) damage(what string) {
 	t.mu.Lock()
 	if t.sum.Damaged++; !slices.Contains(t.kinds, what) {
 		t.kinds = append(t.kinds, what)
@@ -98,7 +98,7 @@ func (t *tally) damage(what string) {
 	}
 }
 
-func (t *tally) problems() []string {
+func (t *counterSet) problems() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.kinds)
@@ -131,7 +131,7 @@ func (c *cacheFile) readStatus() (s status, _ error) {
 
 func (c *cacheFile) status() (status, error) {
 	s := new(status)
-	err := c.header(func() (err error) {
+	err := c.withHeader(func() (err error) {
 		*s, err = c.readStatus()
 		return err
 	})
@@ -142,7 +142,7 @@ func (c *cacheFile) status() (status, error) {
 }
 
 func (c *cacheFile) editStatus(edit func(*status)) error {
-	return c.header(func() error {
+	return c.withHeader(func() error {
 		s, err := c.readStatus()
 		if err != nil {
 			return err

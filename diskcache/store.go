@@ -15,7 +15,7 @@ const (
 	minRegion = 64 << 10
 	maxRegion = 8 << 20
 	// After a class is refused, nobody looks for room for it again for this long.
-	gateShutFor = time.Minute
+	refusalPeriod = time.Minute
 )
 
 // Item is bytes to be kept.
@@ -35,7 +35,7 @@ func (v *Volume) Store(items []Item) {
 		if err := s.store(items); err != nil {
 			return err
 		}
-		s.keepUp()
+		s.throttle()
 		return nil
 	})
 }
@@ -62,7 +62,7 @@ func (s *session) store(items []Item) error {
 	for i, item := range items {
 		old := olds[i]
 		e := Entry{Key: item.Key, Version: item.Version, Stamp: item.Stamp, Length: uint32(len(item.Data)), Used: today, Class: item.Class}
-		admitted := len(item.Data) > 0 && len(item.Data) <= MaxItem && s.gate.admits(item.Class)
+		admitted := len(item.Data) > 0 && len(item.Data) <= MaxItem && s.admission.admits(item.Class)
 		if admitted || old.Length != 0 {
 			e.Sum = xxh3.Hash(item.Data)
 		}
@@ -93,7 +93,7 @@ func (s *session) store(items []Item) error {
 		records = appendRecord(records, &e, item.Data)
 		entries = append(entries, e)
 	}
-	s.tally.add(counts)
+	s.counters.add(counts)
 	if err := flush(); err != nil {
 		return err
 	}
@@ -130,26 +130,26 @@ func (s *session) currentEntries(items []Item) ([]Entry, error) {
 func (s *session) revoke(old Entry) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if err := s.beginFilling(); errors.Is(err, errBusy) {
+	if err := s.beginWriting(); errors.Is(err, errBusy) {
 		return errors.Join(s.dir.discard(s.id), errBusy)
 	} else if err != nil {
 		return err
 	}
-	spoilt, err := s.spoil(old, s.lookup)
-	s.queue([]index.Change{{Entry: old, Op: index.Remove}}, spoilt)
+	wiped, err := s.wipeHeader(old, s.lookup)
+	s.queue([]index.Change{{Entry: old, Op: index.Remove}}, wiped)
 	return err
 }
 
 // spoil wipes the header of an entry's record, wherever that lies by now, and
 // returns its place. It needs the cache file's flock.
-func (c *cacheFile) spoil(e Entry, lookup lookupFunc) (extent, error) {
+func (c *cacheFile) wipeHeader(e Entry, lookup lookupFunc) (extent, error) {
 	now := []Entry{{}}
 	if err := lookup([]Key{e.Key}, now); err != nil || !sameBytes(now[0], e) {
 		return extent{}, err
 	}
 	e = now[0]
 	header, err := c.readAt(make([]byte, recordHeader), e.Offset, true)
-	if err == nil && heads(header, e) {
+	if err == nil && hasHeader(header, e) {
 		clear(header)
 		err = c.writeAt(header, e.Offset)
 	}
@@ -157,14 +157,14 @@ func (c *cacheFile) spoil(e Entry, lookup lookupFunc) (extent, error) {
 }
 
 // beginFilling takes the cache file's flock, shared. It needs s.writing.
-func (s *session) beginFilling() error {
-	if s.filling {
+func (s *session) beginWriting() error {
+	if s.holdsLock {
 		return nil
 	}
-	if err := s.lock(unix.LOCK_SH, s.dir.patience/2); err != nil {
+	if err := s.lock(unix.LOCK_SH, s.dir.timeout/2); err != nil {
 		return err
 	}
-	s.filling = true
+	s.holdsLock = true
 	s.index.Forget()
 	return nil
 }
@@ -179,7 +179,7 @@ func (s *session) append(records []byte, entries []Entry) error {
 	var counts Counters
 	for len(entries) > 0 {
 		first := entries[0]
-		if s.gate.admits(first.Class) && s.region.size() < int64(first.Size) {
+		if s.admission.admits(first.Class) && s.region.size() < int64(first.Size) {
 			if err := s.findRoom(first); err != nil {
 				return err
 			}
@@ -187,7 +187,7 @@ func (s *session) append(records []byte, entries []Entry) error {
 		var puts []index.Change
 		written := extent{s.region.from, s.region.from}
 		for _, e := range entries {
-			if e.Offset = written.to; e.End() > s.region.to || !s.gate.admits(e.Class) {
+			if e.Offset = written.to; e.End() > s.region.to || !s.admission.admits(e.Class) {
 				break
 			}
 			puts, written.to = append(puts, index.Change{Entry: e}), e.End()
@@ -205,23 +205,23 @@ func (s *session) append(records []byte, entries []Entry) error {
 		s.queue(puts, written)
 		records, entries = records[written.size():], entries[len(puts):]
 	}
-	s.tally.add(counts)
+	s.counters.add(counts)
 	return nil
 }
 
 // reserve makes the region at least so large, or returns the shortage. It needs s.writing.
 func (s *session) reserve(need int64) error {
-	if err := s.beginFilling(); err != nil {
+	if err := s.beginWriting(); err != nil {
 		return err
 	}
 	s.mu.Lock()
-	unindexed := int64(len(s.pending.changes) + len(s.flying))
+	unindexed := int64(len(s.pending.changes) + len(s.inFlight))
 	s.mu.Unlock()
 	region := s.region
 	added, err := try(&s.dir.disk, stepGrow, func() (extent, error) {
 		return s.dir.grow(s.data, func(u usage, size int64) (int64, error) {
 			if size < max(region.to, headerSize) {
-				return 0, errCut
+				return 0, errTruncated
 			}
 			least := need
 			if size == region.to {
@@ -245,21 +245,21 @@ func (s *session) reserve(need int64) error {
 }
 
 // gate says which classes are being refused, so that refusing costs nothing.
-type gate struct {
+type admission struct {
 	mu    sync.Mutex
 	until [index.Classes]time.Time
 }
 
 // shut refuses a class, and those that are worth less.
-func (g *gate) shut(class Class) {
+func (g *admission) refuse(class Class) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for ; class < index.Classes; class++ {
-		g.until[class] = time.Now().Add(gateShutFor)
+		g.until[class] = time.Now().Add(refusalPeriod)
 	}
 }
 
-func (g *gate) admits(class Class) bool {
+func (g *admission) admits(class Class) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.until[class].IsZero() || time.Now().After(g.until[class])

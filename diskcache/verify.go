@@ -34,7 +34,7 @@ type Comparer func(check func(key Key, version uint64, data []byte)) error
 // drops the records whose version is current and whose bytes are not.
 func (d *Dir) Verify(id string, compare Comparer) (Verdict, error) {
 	var verdict Verdict
-	t := new(tally)
+	t := new(counterSet)
 	var sourceErr error
 	err := d.visit(id, os.O_RDWR, t, func(c *cacheFile) error {
 		if err := c.verifyRecords(&verdict); err != nil || compare == nil {
@@ -53,12 +53,12 @@ func (d *Dir) Verify(id string, compare Comparer) (Verdict, error) {
 	case errors.Is(err, errGone):
 		err = nil // purged meanwhile
 	}
-	verdict.Damaged, verdict.Problems = t.counters().Damaged, t.problems()
+	verdict.Damaged, verdict.Problems = t.total().Damaged, t.problems()
 	return verdict, cmp.Or(d.describe(err), sourceErr)
 }
 
 // removeOrphan removes an index that has no cache file. It needs the directory's lock.
-func (d *Dir) removeOrphan(id string, t *tally) error {
+func (d *Dir) removeOrphan(id string, t *counterSet) error {
 	if _, err := d.stat(filePrefix + id + dataSuffix); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -69,8 +69,8 @@ func (d *Dir) removeOrphan(id string, t *tally) error {
 }
 
 func (c *cacheFile) verifyRecords(verdict *Verdict) error {
-	plain, before := make([]byte, MaxItem), c.tally.counters().Damaged
-	err := c.index.Scan(0, math.MaxUint64, func(entries []Entry) error {
+	plain, before := make([]byte, MaxItem), c.counters.total().Damaged
+	err := c.index.Walk(0, math.MaxUint64, func(entries []Entry) error {
 		for _, e := range entries {
 			verdict.Records++
 			verdict.Bytes += int64(e.Length)
@@ -84,17 +84,17 @@ func (c *cacheFile) verifyRecords(verdict *Verdict) error {
 		sortChanges(damaged)
 		return c.index.Apply(damaged)
 	})
-	if err != nil || c.tally.counters().Damaged == before {
+	if err != nil || c.counters.total().Damaged == before {
 		return err
 	}
 	// Mending meets the damage again, which is not to be counted twice.
-	counted := c.tally
-	defer func() { c.tally = counted }()
-	c.tally = new(tally)
+	reportedCounters := c.counters
+	defer func() { c.counters = reportedCounters }()
+	c.counters = new(counterSet)
 	if err := c.index.Prune(func(Entry) bool { return true }); err != nil {
 		return err
 	}
-	return unlessBusy(c.alone(0, c.reconcile))
+	return ignoreBusy(c.exclusively(0, c.reconcile))
 }
 
 // compare drops the records that have the source's version and not its bytes.
@@ -124,17 +124,17 @@ func (c *cacheFile) compare(verdict *Verdict, compare Comparer) (sourceErr, err 
 }
 
 func (c *cacheFile) dropStale(stale []Entry) error {
-	if err := c.lock(unix.LOCK_SH, c.dir.patience/2); err != nil {
+	if err := c.lock(unix.LOCK_SH, c.dir.timeout/2); err != nil {
 		return err
 	}
 	c.index.Forget()
 	var drops []index.Change
 	for _, e := range stale {
-		spoilt, err := c.spoil(e, c.index.Lookup)
+		wiped, err := c.wipeHeader(e, c.index.Lookup)
 		if err != nil {
 			return err
 		}
-		e.Offset = spoilt.from
+		e.Offset = wiped.from
 		drops = append(drops, index.Change{Entry: e, Op: index.Drop})
 	}
 	sortChanges(drops)

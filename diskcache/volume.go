@@ -19,25 +19,25 @@ import (
 // Volume is one run's handle on a volume's records. It is safe for concurrent
 // use. After a fault, or Close, it holds nothing and stores nothing.
 type Volume struct {
-	dir     *Dir
-	name    string
-	tally   tally
-	warning sync.Once
-	ending  sync.Mutex // held while a session fails or closes, so that Close outlasts it
-	current atomic.Pointer[session]
-	alive   atomic.Pointer[func(object, version uint64) bool]
-	confirm atomic.Pointer[func(keys []Key, versions []uint64, keep []bool)]
-	number  atomic.Int64 // of this run, in History.Runs
+	dir       *Dir
+	name      string
+	counters  counterSet
+	warning   sync.Once
+	ending    sync.Mutex // held while a session fails or closes, so that Close outlasts it
+	current   atomic.Pointer[session]
+	alive     atomic.Pointer[func(object, version uint64) bool]
+	confirm   atomic.Pointer[func(keys []Key, versions []uint64, keep []bool)]
+	runNumber atomic.Int64 // of this run, in History.Runs
 
-	reporting sync.Mutex
-	reported  Run // what the status has been told so far
-	counted   Counters
+	reporting        sync.Mutex
+	reportedRun      Run // what the status has been told so far
+	reportedCounters Counters
 }
 
 // Volume opens a volume by its name, and makes its files if it has none.
 func (d *Dir) Volume(name string) *Volume {
 	v := &Volume{dir: d, name: name}
-	v.tally.onDamage = func(what string) {
+	v.counters.onDamage = func(what string) {
 		v.warn(fmt.Sprintf("cache file %s: %s; reading from the source instead", v.Files()[0], what))
 	}
 	c, err := v.openFile()
@@ -55,12 +55,12 @@ func (d *Dir) Volume(name string) *Volume {
 		err := s.editStatus(func(st *status) {
 			st.Runs++
 			st.LastUse, st.PID = d.options.now(), os.Getpid()
-			v.number.Store(st.Runs)
+			v.runNumber.Store(st.Runs)
 		})
 		if err != nil {
 			return err
 		}
-		return unlessBusy(s.alone(0, s.reconcile))
+		return ignoreBusy(s.exclusively(0, s.reconcile))
 	})
 	return v
 }
@@ -69,20 +69,20 @@ func (v *Volume) openFile() (*cacheFile, error) {
 	d := v.dir
 	return try(&d.disk, stepOpen, func() (c *cacheFile, err error) {
 		err = d.locked(func() error {
-			c, err = d.openFile(VolumeID(v.name), os.O_RDWR, &v.tally)
+			c, err = d.openFile(VolumeID(v.name), os.O_RDWR, &v.counters)
 			if errors.Is(err, errUnreadable) {
-				v.tally.damage("set aside as " + errUnreadable.Error())
+				v.counters.damage("set aside as " + errUnreadable.Error())
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
-			c, err = d.createFile(v.name, &v.tally)
+			c, err = d.createFile(v.name, &v.counters)
 			return err
 		})
 		return c, err
 	})
 }
 
-func unlessBusy(err error) error {
+func ignoreBusy(err error) error {
 	if errors.Is(err, errBusy) {
 		return nil
 	}
@@ -133,7 +133,7 @@ func (v *Volume) Files() []string {
 func (v *Volume) State() []byte {
 	state := new([]byte)
 	if !v.with(func(s *session) error {
-		return s.header(func() (err error) {
+		return s.withHeader(func() (err error) {
 			*state, err = stateSlot.read(s.data)
 			return err
 		})
@@ -148,7 +148,7 @@ func (v *Volume) State() []byte {
 func (v *Volume) SetState(state []byte) {
 	state = bytes.Clone(state)
 	v.with(func(s *session) error {
-		return s.header(func() error {
+		return s.withHeader(func() error {
 			if old, err := stateSlot.read(s.data); err != nil || bytes.Equal(old, state) {
 				return err
 			}
@@ -167,12 +167,12 @@ func (v *Volume) Reset() {
 	s.stop()
 	defer s.close()
 	fresh := new(*cacheFile)
-	err := s.header(func() error {
+	err := s.withHeader(func() error {
 		slots := make([]byte, headerSize-stateSlot.from)
 		if _, err := s.data.ReadAt(slots, stateSlot.from); err != nil {
 			return err
 		}
-		c, err := v.dir.createFile(v.name, &v.tally)
+		c, err := v.dir.createFile(v.name, &v.counters)
 		if err != nil {
 			return err
 		}
@@ -201,7 +201,7 @@ func (v *Volume) SetConfirm(confirm func(keys []Key, versions []uint64, keep []b
 }
 
 // Counters returns what this handle has done.
-func (v *Volume) Counters() Counters { return v.tally.counters() }
+func (v *Volume) Counters() Counters { return v.counters.total() }
 
 // Report publishes the run's counters so far.
 func (v *Volume) Report(run Run) {
@@ -213,12 +213,12 @@ func (v *Volume) Report(run Run) {
 func (v *Volume) report(s *session, run *Run, pid int) error {
 	v.reporting.Lock()
 	defer v.reporting.Unlock()
-	oldRun, oldCounters := v.reported, v.counted
+	oldRun, oldCounters := v.reportedRun, v.reportedCounters
 	if run != nil {
-		v.reported = *run
+		v.reportedRun = *run
 	}
-	v.counted = v.Counters()
-	newRun, newCounters := v.reported, v.counted
+	v.reportedCounters = v.Counters()
+	newRun, newCounters := v.reportedRun, v.reportedCounters
 	return s.editStatus(func(st *status) {
 		st.AllRuns.add(oldRun, -1)
 		st.AllRuns.add(newRun, 1)

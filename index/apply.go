@@ -133,7 +133,7 @@ func (x *Index) Prune(keep func(Entry) bool) error {
 		drops = nil
 		return err
 	}
-	err := x.walk(0, math.MaxUint64, func(entries []Entry, damaged []Key) error {
+	err := x.walkRanges(0, math.MaxUint64, func(entries []Entry, damaged []Key) error {
 		for _, e := range entries {
 			if !keep(e) {
 				drops = append(drops, Change{e, Drop})

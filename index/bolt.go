@@ -14,8 +14,8 @@ import (
 
 // tree is the bucket of values, within one transaction.
 type tree struct {
-	bucket *bbolt.Bucket // nil while the index is empty
-	vetter *vetter
+	bucket      *bbolt.Bucket // nil while the index is empty
+	pageChecker *pageChecker
 }
 
 // seek returns the value that a key belongs in, and its bound. Past the last
@@ -25,7 +25,7 @@ func (t tree) seek(key Key) (bound Key, value []byte, err error) {
 		return lastKey, nil, nil
 	}
 	raw := key.encode()
-	if err := t.vetter.around(raw); err != nil {
+	if err := t.pageChecker.around(raw); err != nil {
 		return Key{}, nil, err
 	}
 	found, value := t.bucket.Cursor().Seek(raw)
@@ -36,7 +36,7 @@ func (t tree) seek(key Key) (bound Key, value []byte, err error) {
 		return Key{}, nil, ErrDamaged
 	}
 	if t.bucket.Writable() { // it may lie in the next page, which has another neighbour
-		err = t.vetter.around(found)
+		err = t.pageChecker.around(found)
 	}
 	return bound, value, err
 }
@@ -73,8 +73,8 @@ func (x *Index) runBolt(file *os.File, write bool, fn func(tree) error) error {
 	if err != nil {
 		return err
 	}
-	t := tree{vetter: &vetter{}}
-	if halfMade(file, size) {
+	t := tree{pageChecker: &pageChecker{}}
+	if partlyInitialized(file, size) {
 		if size = 0; write {
 			err = file.Truncate(0)
 		}
@@ -86,11 +86,11 @@ func (x *Index) runBolt(file *os.File, write bool, fn func(tree) error) error {
 		return fn(t)
 	}
 	if size != 0 {
-		t.vetter, err = newVetter(file, size, x.bucket)
-		if err == nil && t.vetter.cutShort {
+		t.pageChecker, err = newPageChecker(file, size, x.bucket)
+		if err == nil && t.pageChecker.truncated {
 			err = ErrDamaged
 		} else if err == nil && write {
-			err = t.vetter.freePages()
+			err = t.pageChecker.freePages()
 		}
 		if err != nil {
 			return err

@@ -14,10 +14,10 @@ import (
 const MinSize = 32 << 10
 
 const (
-	bucketPrefix  = "entries1" // the digit is the format's version
-	windowEntries = 4096
-	windowCount   = 8
-	windowLife    = 2 * time.Second // how long another process's changes may go unseen
+	bucketPrefix    = "entries1" // the digit is the format's version
+	maxRangeEntries = 4096
+	maxRanges       = 8
+	rangeLifetime   = 2 * time.Second // how long another process's changes may go unseen
 )
 
 var (
@@ -41,17 +41,17 @@ type File interface {
 
 // Index is safe for concurrent use. It holds nothing open.
 type Index struct {
-	file     File
-	bucket   []byte
-	mends    bool
-	outdated atomic.Bool // the windows are
+	file    File
+	bucket  []byte
+	repairs bool
+	stale   atomic.Bool // the windows are
 
-	mu      sync.Mutex
-	windows []*window // the last used first
+	mu     sync.Mutex
+	ranges []*keyRange // the last used first
 }
 
 // window is all that the index held between two keys, inclusive.
-type window struct {
+type keyRange struct {
 	from, through Key
 	entries       []Entry
 	damaged       []Key // the bounds of values that were skipped
@@ -60,8 +60,8 @@ type window struct {
 
 // New returns the index in a file, for the cache file that the epoch identifies.
 // An empty file is an empty index. If it mends, it rebuilds a file that it finds damaged.
-func New(file File, epoch uint64, mends bool) *Index {
-	return &Index{file: file, mends: mends, bucket: binary.BigEndian.AppendUint64([]byte(bucketPrefix), epoch)}
+func New(file File, epoch uint64, repairs bool) *Index {
+	return &Index{file: file, repairs: repairs, bucket: binary.BigEndian.AppendUint64([]byte(bucketPrefix), epoch)}
 }
 
 // Lookup sets into[i] to the entry for keys[i], or to the zero Entry.
@@ -69,10 +69,10 @@ func New(file File, epoch uint64, mends bool) *Index {
 func (x *Index) Lookup(keys []Key, into []Entry) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	outdated := x.outdated.Swap(false)
-	x.windows = slices.DeleteFunc(x.windows, func(w *window) bool { return outdated || time.Since(w.loaded) > windowLife })
+	stale := x.stale.Swap(false)
+	x.ranges = slices.DeleteFunc(x.ranges, func(w *keyRange) bool { return stale || time.Since(w.loaded) > rangeLifetime })
 	for i, key := range keys {
-		w, err := x.windowFor(key)
+		w, err := x.rangeFor(key)
 		if err != nil {
 			return err
 		}
@@ -85,31 +85,31 @@ func (x *Index) Lookup(keys []Key, into []Entry) error {
 }
 
 // Forget makes the next Lookup see what other processes have changed.
-func (x *Index) Forget() { x.outdated.Store(true) }
+func (x *Index) Forget() { x.stale.Store(true) }
 
-func (x *Index) windowFor(key Key) (*window, error) {
-	at := slices.IndexFunc(x.windows, func(w *window) bool {
+func (x *Index) rangeFor(key Key) (*keyRange, error) {
+	at := slices.IndexFunc(x.ranges, func(w *keyRange) bool {
 		return w.from.Compare(key) <= 0 && key.Compare(w.through) <= 0
 	})
 	if at < 0 {
-		w := new(window)
+		w := new(keyRange)
 		if err := x.load(w, key); err != nil {
 			return nil, err
 		}
-		at = min(len(x.windows), windowCount-1)
-		x.windows = append(x.windows[:at], w)
+		at = min(len(x.ranges), maxRanges-1)
+		x.ranges = append(x.ranges[:at], w)
 	}
-	w := x.windows[at]
-	copy(x.windows[1:], x.windows[:at])
-	x.windows[0] = w
+	w := x.ranges[at]
+	copy(x.ranges[1:], x.ranges[:at])
+	x.ranges[0] = w
 	return w, nil
 }
 
 // load fills a window with whole values, from the one that a key belongs in.
-func (x *Index) load(w *window, from Key) error {
+func (x *Index) load(w *keyRange, from Key) error {
 	err := x.transact(false, func(t tree) error {
-		*w = window{from: from, entries: w.entries[:0], loaded: time.Now()}
-		for key := from; len(w.entries)+len(w.damaged) < windowEntries && w.through != lastKey; key = w.through.next() {
+		*w = keyRange{from: from, entries: w.entries[:0], loaded: time.Now()}
+		for key := from; len(w.entries)+len(w.damaged) < maxRangeEntries && w.through != lastKey; key = w.through.next() {
 			bound, value, err := t.seek(key)
 			if err != nil {
 				return err
@@ -140,12 +140,12 @@ func (x *Index) load(w *window, from Key) error {
 
 // Scan passes visit the entries of objects first to last, in order, a batch at a
 // time. The file is not held meanwhile, and the batch is visit's until it returns.
-func (x *Index) Scan(first, last uint64, visit func([]Entry) error) error {
-	return x.walk(first, last, func(entries []Entry, _ []Key) error { return visit(entries) })
+func (x *Index) Walk(first, last uint64, visit func([]Entry) error) error {
+	return x.walkRanges(first, last, func(entries []Entry, _ []Key) error { return visit(entries) })
 }
 
-func (x *Index) walk(first, last uint64, visit func(entries []Entry, damaged []Key) error) error {
-	w := new(window)
+func (x *Index) walkRanges(first, last uint64, visit func(entries []Entry, damaged []Key) error) error {
+	w := new(keyRange)
 	for from := (Key{Object: first}); from.Object <= last && w.through != lastKey; from = w.through.next() {
 		if err := x.load(w, from); err != nil {
 			return err

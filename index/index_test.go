@@ -81,7 +81,7 @@ func check(t *testing.T, err error) {
 
 func all(t *testing.T, x *Index) (found []Entry) {
 	t.Helper()
-	check(t, x.Scan(0, math.MaxUint64, func(entries []Entry) error {
+	check(t, x.Walk(0, math.MaxUint64, func(entries []Entry) error {
 		found = append(found, entries...)
 		return nil
 	}))
@@ -169,7 +169,7 @@ func TestConditionalChangesSpareANewerEntry(t *testing.T) {
 }
 
 func TestRisingLookupsReadAhead(t *testing.T) {
-	f, changes := newFile(t), puts(5*windowEntries)
+	f, changes := newFile(t), puts(5*maxRangeEntries)
 	x := New(f, 1, false)
 	check(t, x.Apply(changes))
 	f.uses = 0
@@ -220,7 +220,7 @@ func TestDangerousPagesAreRebuiltAround(t *testing.T) {
 	f, changes := newFile(t), puts(3000)
 	check(t, New(f, 1, false).Apply(changes))
 	sound := f.read()
-	for name, harm := range map[string]func(raw []byte){
+	for name, corrupt := range map[string]func(raw []byte){
 		"a branch that leads to itself": func(raw []byte) {
 			page := pagesOfKind(raw, branchPage)[0]
 			copy(page[pageHeader+8:], page[:8])
@@ -242,7 +242,7 @@ func TestDangerousPagesAreRebuiltAround(t *testing.T) {
 		},
 	} {
 		raw := bytes.Clone(sound)
-		harm(raw)
+		corrupt(raw)
 		f.write(raw)
 		x := New(f, 1, true)
 		check(t, x.Prune(func(e Entry) bool { return e.Object%100 != 0 }))

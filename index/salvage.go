@@ -19,7 +19,7 @@ type saved struct {
 // transact is attempt, except that it rebuilds a damaged file and tries again.
 func (x *Index) transact(write bool, fn func(tree) error) error {
 	err := x.attempt(write, fn)
-	if !errors.Is(err, ErrDamaged) || !x.mends {
+	if !errors.Is(err, ErrDamaged) || !x.repairs {
 		return err
 	}
 	x.file.Damaged()
@@ -38,7 +38,7 @@ func (x *Index) rebuild() error {
 		if err != nil {
 			return err
 		}
-		if v, err := newVetter(file, size, x.bucket); err == nil {
+		if v, err := newPageChecker(file, size, x.bucket); err == nil {
 			*values = v.salvage()
 		}
 		return file.Truncate(0)
@@ -67,7 +67,7 @@ func (x *Index) rebuild() error {
 }
 
 // salvage returns the values of the leaves that sound pages lead to.
-func (v *vetter) salvage() (values []saved) {
+func (v *pageChecker) salvage() (values []saved) {
 	room, seen := salvageLimit, map[uint64]bool{}
 	var gather func(n *node, depth int)
 	gather = func(n *node, depth int) {

@@ -41,14 +41,14 @@ const (
 var native = binary.NativeEndian
 
 // vetter checks the pages of one transaction, each once.
-type vetter struct {
-	file     io.ReaderAt
-	pages    uint64 // in use, by the meta page
-	cutShort bool
-	freelist uint64
-	root     uint64 // of the bucket; 0 if it is absent or inline
-	inline   *node
-	nodes    map[uint64]*node
+type pageChecker struct {
+	file      io.ReaderAt
+	pages     uint64 // in use, by the meta page
+	truncated bool
+	freelist  uint64
+	root      uint64 // of the bucket; 0 if it is absent or inline
+	inline    *node
+	nodes     map[uint64]*node
 }
 
 // node is a branch or leaf page that is sound in itself.
@@ -59,7 +59,7 @@ type node struct {
 }
 
 // newVetter checks the meta page and the root, which may hold only the given bucket.
-func newVetter(file io.ReaderAt, size int64, bucket []byte) (*vetter, error) {
+func newPageChecker(file io.ReaderAt, size int64, bucket []byte) (*pageChecker, error) {
 	if size < 4*pageSize {
 		return nil, ErrDamaged
 	}
@@ -70,19 +70,19 @@ func newVetter(file io.ReaderAt, size int64, bucket []byte) (*vetter, error) {
 	var meta []byte
 	for page := range slices.Chunk(raw, pageSize) {
 		m := page[pageHeader:]
-		if soundMeta(m) && (meta == nil || native.Uint64(m[metaTx:]) > native.Uint64(meta[metaTx:])) {
+		if validMeta(m) && (meta == nil || native.Uint64(m[metaTx:]) > native.Uint64(meta[metaTx:])) {
 			meta = m
 		}
 	}
 	if meta == nil {
 		return nil, ErrDamaged
 	}
-	v := &vetter{
-		file:     file,
-		pages:    min(native.Uint64(meta[metaPages:]), uint64(size/pageSize)),
-		cutShort: native.Uint64(meta[metaPages:]) > uint64(size/pageSize),
-		freelist: native.Uint64(meta[metaFreelist:]),
-		nodes:    map[uint64]*node{},
+	v := &pageChecker{
+		file:      file,
+		pages:     min(native.Uint64(meta[metaPages:]), uint64(size/pageSize)),
+		truncated: native.Uint64(meta[metaPages:]) > uint64(size/pageSize),
+		freelist:  native.Uint64(meta[metaFreelist:]),
+		nodes:     map[uint64]*node{},
 	}
 	top, err := v.node(native.Uint64(meta[metaRoot:]))
 	if err != nil || len(top.keys) == 0 {
@@ -100,16 +100,16 @@ func newVetter(file io.ReaderAt, size int64, bucket []byte) (*vetter, error) {
 }
 
 // halfMade reports whether a kill cut short bbolt's very first write.
-func halfMade(file io.ReaderAt, size int64) bool {
+func partlyInitialized(file io.ReaderAt, size int64) bool {
 	if size == 0 || size >= 4*pageSize {
 		return false
 	}
 	meta := make([]byte, metaSum+8)
 	_, err := file.ReadAt(meta, pageHeader)
-	return err == nil && soundMeta(meta) && native.Uint64(meta[metaTx:]) == 0
+	return err == nil && validMeta(meta) && native.Uint64(meta[metaTx:]) == 0
 }
 
-func soundMeta(m []byte) bool {
+func validMeta(m []byte) bool {
 	sum := fnv.New64a()
 	sum.Write(m[:metaSum])
 	return native.Uint32(m) == metaMagic && native.Uint32(m[4:]) == metaFormat &&
@@ -117,7 +117,7 @@ func soundMeta(m []byte) bool {
 }
 
 // page reads a page and its overflow, of at most limit pages in all.
-func (v *vetter) page(id, limit uint64) ([]byte, error) {
+func (v *pageChecker) page(id, limit uint64) ([]byte, error) {
 	if id < 2 || id >= v.pages {
 		return nil, ErrDamaged
 	}
@@ -134,7 +134,7 @@ func (v *vetter) page(id, limit uint64) ([]byte, error) {
 	return raw, err
 }
 
-func (v *vetter) node(id uint64) (*node, error) {
+func (v *pageChecker) node(id uint64) (*node, error) {
 	if n := v.nodes[id]; n != nil {
 		return n, nil
 	}
@@ -184,7 +184,7 @@ func parseNode(raw []byte) *node {
 
 // around checks the way down to a key and the pages on either side of it, which
 // a cursor may step into and a commit may merge with.
-func (v *vetter) around(key []byte) error {
+func (v *pageChecker) around(key []byte) error {
 	if v.root == 0 {
 		return nil
 	}
@@ -192,7 +192,7 @@ func (v *vetter) around(key []byte) error {
 }
 
 // descend demands that a page's keys begin with low and stay below high; nil is no limit.
-func (v *vetter) descend(id uint64, key, low, high []byte, depth int) error {
+func (v *pageChecker) descend(id uint64, key, low, high []byte, depth int) error {
 	n, err := v.node(id)
 	if err != nil || depth == 0 && len(n.keys) == 0 {
 		return err
@@ -219,7 +219,7 @@ func (v *vetter) descend(id uint64, key, low, high []byte, depth int) error {
 }
 
 // freePages checks the list of pages that a commit may write to.
-func (v *vetter) freePages() error {
+func (v *pageChecker) freePages() error {
 	raw, err := v.page(v.freelist, v.pages*8/pageSize+2)
 	if err != nil {
 		return err

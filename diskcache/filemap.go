@@ -14,7 +14,7 @@ const (
 	minCell  = 4 << 20
 	maxCells = 8 << 10
 	// looseness: a stretch is worth rewriting if one part in so many is waste.
-	looseness = 8
+	wasteDivisor = 8
 )
 
 // aliveFunc tells whether a version is still wanted. Nil wants all.
@@ -31,7 +31,7 @@ const (
 func rankOf(class Class) rank { return rank(index.Classes - class) }
 
 // survey is a map of a cache file, drawn from its index in bounded memory.
-type survey struct {
+type fileMap struct {
 	size     int64 // of the file
 	cellSize int64
 	cells    []cell
@@ -49,12 +49,12 @@ type cell struct {
 
 // survey drops the entries that keep does not want, or that lie outside the file,
 // and maps the rest.
-func (c *cacheFile) survey(keep func(Entry) bool) (*survey, error) {
+func (c *cacheFile) mapFile(keep func(Entry) bool) (*fileMap, error) {
 	size, err := c.size()
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{size: size, cellSize: max(minCell, size/maxCells), today: c.dir.today()}
+	s := &fileMap{size: size, cellSize: max(minCell, size/maxCells), today: c.dir.today()}
 	s.cells = make([]cell, size/s.cellSize+1)
 	return s, c.index.Prune(func(e Entry) bool {
 		if e.Offset < headerSize || e.End() > size || !keep(e) {
@@ -73,10 +73,10 @@ func (c *cacheFile) survey(keep func(Entry) bool) (*survey, error) {
 }
 
 // surveyAlive is a survey that drops dead versions.
-func (c *cacheFile) surveyAlive(alive aliveFunc) (*survey, error) {
+func (c *cacheFile) mapLiveRecords(alive aliveFunc) (*fileMap, error) {
 	var dead Counters
-	defer func() { c.tally.add(dead) }()
-	return c.survey(func(e Entry) bool {
+	defer func() { c.counters.add(dead) }()
+	return c.mapFile(func(e Entry) bool {
 		if alive == nil || alive(e.Object, e.Version) {
 			return true
 		}
@@ -86,7 +86,7 @@ func (c *cacheFile) surveyAlive(alive aliveFunc) (*survey, error) {
 	})
 }
 
-func (s *survey) rank(e Entry) rank {
+func (s *fileMap) rank(e Entry) rank {
 	if daysSince(e.Used, s.today) >= unusedDays {
 		return unusedRank
 	}
@@ -94,12 +94,12 @@ func (s *survey) rank(e Entry) rank {
 }
 
 // stretch is a cell with the small gap after it, or a large gap alone.
-type stretch struct {
+type segment struct {
 	cell
-	loose bool // its records are to be moved, and its space filled
+	rewrite bool // its records are to be moved, and its space filled
 }
 
-func (s *stretch) waste() int64 {
+func (s *segment) waste() int64 {
 	waste := s.size()
 	for _, bytes := range s.bytes {
 		waste -= bytes
@@ -110,39 +110,39 @@ func (s *stretch) waste() int64 {
 // plan divides the file, up to its last record, into stretches. It picks those
 // that are worth rewriting, and more if that gains less than is wanted, and then
 // those at the end whose records will fill the others. It returns the likely gain.
-func (s *survey) plan(want int64) (stretches []stretch, gain int64) {
+func (s *fileMap) plan(want int64) (segments []segment, gain int64) {
 	end := int64(headerSize)
 	for _, c := range s.cells {
 		switch {
 		case c.entries == 0:
 			continue
 		case c.from-end >= bufferSize:
-			stretches = append(stretches, stretch{cell: cell{extent: extent{end, c.from}}})
-		case len(stretches) == 0:
+			segments = append(segments, segment{cell: cell{extent: extent{end, c.from}}})
+		case len(segments) == 0:
 			c.from = end
 		default:
-			stretches[len(stretches)-1].to = c.from
+			segments[len(segments)-1].to = c.from
 		}
-		stretches, end = append(stretches, stretch{cell: c}), max(end, c.to)
+		segments, end = append(segments, segment{cell: c}), max(end, c.to)
 	}
-	order := make([]*stretch, len(stretches))
-	for i := range stretches {
-		order[i] = &stretches[i]
+	order := make([]*segment, len(segments))
+	for i := range segments {
+		order[i] = &segments[i]
 	}
-	part := func(s *stretch) float64 { return float64(s.waste()) / float64(max(s.size(), 1)) }
-	slices.SortStableFunc(order, func(a, b *stretch) int { return cmp.Compare(part(b), part(a)) })
+	part := func(s *segment) float64 { return float64(s.waste()) / float64(max(s.size(), 1)) }
+	slices.SortStableFunc(order, func(a, b *segment) int { return cmp.Compare(part(b), part(a)) })
 	gain = s.size - end
 	for _, st := range order {
-		if st.waste() == 0 || st.waste()*looseness < st.size() && gain >= want {
+		if st.waste() == 0 || st.waste()*wasteDivisor < st.size() && gain >= want {
 			break
 		}
-		st.loose = true
+		st.rewrite = true
 		gain += st.waste()
 	}
-	for i := range stretches {
-		if stretches[i].to > s.size-gain {
-			stretches[i].loose = true
+	for i := range segments {
+		if segments[i].to > s.size-gain {
+			segments[i].rewrite = true
 		}
 	}
-	return stretches, gain
+	return segments, gain
 }
