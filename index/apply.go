@@ -6,22 +6,23 @@ import (
 	"slices"
 )
 
-// EntryBytes is about what an entry adds to the file.
+// EntryBytes is roughly the number of bytes that an entry adds to the file.
 const EntryBytes = 32
 
 const (
-	// A transaction copies what it changes, so its size bounds the file's slack.
+	// A transaction copies the pages that it changes, so these limits bound the free space in the file.
 	txValues  = 256
 	txChanges = 16 << 10
 )
 
-// Apply makes changes, which are sorted and name no key twice, in one or more
-// synced transactions. After an error, some of them may have been made.
+// Apply sorts changes, which must name no key twice, and makes them in one or more synced transactions. After an error,
+// some of them may have been made.
 func (x *Index) Apply(changes []Change) error {
+	slices.SortFunc(changes, func(a, b Change) int { return a.Compare(b.Key) })
 	for values := txValues; len(changes) > 0; {
-		batch, limit, done := changes[:min(len(changes), txChanges)], values, new(int)
-		err := x.update(int64(len(batch))*EntryBytes, func(t tree) (err error) {
-			*done, err = t.apply(batch, limit)
+		batch, limit, done := changes[:min(len(changes), txChanges)], values, 0
+		err := x.update(int64(len(batch))*EntryBytes, func(t *tree) (err error) {
+			done, err = t.apply(batch, limit)
 			return err
 		})
 		switch {
@@ -30,14 +31,14 @@ func (x *Index) Apply(changes []Change) error {
 		case err != nil:
 			return err
 		default:
-			changes = changes[*done:]
+			changes = changes[done:]
 		}
 	}
 	return nil
 }
 
 // update runs a transaction, growing the file in steps until it fits.
-func (x *Index) update(step int64, fn func(tree) error) error {
+func (x *Index) update(step int64, fn func(*tree) error) error {
 	defer x.Forget()
 	for step = max(step, MinSize); ; step *= 2 {
 		if err := x.transact(true, fn); !errors.Is(err, ErrFull) {
@@ -49,29 +50,22 @@ func (x *Index) update(step int64, fn func(tree) error) error {
 	}
 }
 
-// apply rewrites up to so many values, and returns how many changes that took care of.
-func (t tree) apply(changes []Change, values int) (int, error) {
-	type write struct {
-		bound Key
-		value []byte // nil deletes
-	}
-	var (
-		writes      []write
-		old, merged []Entry
-		done        int
-	)
-	end := t.bucket.Sequence()
+// apply rewrites at most the given number of values, and returns how many of the changes it has made.
+func (t *tree) apply(changes []Change, values int) (int, error) {
+	var writes []storedValue // A value without data is deleted.
+	var old, merged []Entry
+	done, end := 0, t.sequence
 	for ; done < len(changes) && values > 0; values-- {
 		var bound Key
 		// A damaged value's bound may be wrong too, so the next value takes over its keys.
-		for key, sound := changes[done].Key, false; !sound && bound != lastKey; key = bound.next() {
-			var value []byte
-			var err error
-			if bound, value, err = t.seek(key); err != nil {
+		for key, valid := changes[done].Key, false; !valid && bound != lastKey; key = bound.next() {
+			value, err := t.seek(key)
+			if err != nil {
 				return 0, err
 			}
-			if old, sound = decodeValue(old[:0], bound, value); !sound {
-				writes = append(writes, write{bound, nil})
+			bound = value.bound
+			if old, valid = decodeValue(old[:0], bound, value.data); !valid {
+				writes = append(writes, storedValue{bound: bound})
 			}
 		}
 		start := done
@@ -81,24 +75,24 @@ func (t tree) apply(changes []Change, values int) (int, error) {
 			}
 		}
 		merged = merge(merged[:0], old, changes[start:done])
-		// The remainder joins the last value, so that single insertions leave no crumbs.
+		// The remainder joins the last value, so that single insertions do not leave tiny values.
 		rest := merged
 		for ; len(rest) >= valueEntries*3/2; rest = rest[valueEntries:] {
 			last := rest[valueEntries-1].Key
-			writes = append(writes, write{last, encodeValue(last, rest[:valueEntries])})
+			writes = append(writes, storedValue{bound: last, data: encodeValue(last, rest[:valueEntries])})
 		}
 		if len(rest) > 0 {
-			writes = append(writes, write{bound, encodeValue(bound, rest)})
+			writes = append(writes, storedValue{bound: bound, data: encodeValue(bound, rest)})
 		} else {
-			writes = append(writes, write{bound, nil})
+			writes = append(writes, storedValue{bound: bound})
 		}
 	}
 	for _, w := range writes {
 		var err error
-		if w.value == nil {
+		if w.data == nil {
 			err = t.bucket.Delete(w.bound.encode())
 		} else {
-			err = t.bucket.Put(w.bound.encode(), w.value)
+			err = t.bucket.Put(w.bound.encode(), w.data)
 		}
 		if err != nil {
 			return 0, err
@@ -123,16 +117,9 @@ func merge(into, old []Entry, changes []Change) []Entry {
 	return append(into, old...)
 }
 
-// Prune shows keep every entry, and deletes those that it does not want, along
-// with damaged values. It writes nothing if there are neither.
+// Prune deletes the entries for which keep returns false, and all damaged values. It writes nothing if there are neither.
 func (x *Index) Prune(keep func(Entry) bool) error {
 	var drops []Change
-	flush := func() error {
-		slices.SortFunc(drops, func(a, b Change) int { return a.Compare(b.Key) })
-		err := x.Apply(drops)
-		drops = nil
-		return err
-	}
 	err := x.walkRanges(0, math.MaxUint64, func(entries []Entry, damaged []Key) error {
 		for _, e := range entries {
 			if !keep(e) {
@@ -145,15 +132,17 @@ func (x *Index) Prune(keep func(Entry) bool) error {
 		if len(drops) < txChanges/2 {
 			return nil
 		}
-		return flush()
+		err := x.Apply(drops)
+		drops = nil
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	return flush()
+	return x.Apply(drops)
 }
 
-// SetEnd lowers End, once the entries that reach past the new one are gone.
+// SetEnd lowers the offset that End returns. The entries that reach past the new offset must be gone already.
 func (x *Index) SetEnd(end int64) error {
-	return x.update(0, func(t tree) error { return t.bucket.SetSequence(uint64(end)) })
+	return x.update(0, func(t *tree) error { return t.bucket.SetSequence(uint64(end)) })
 }

@@ -1,9 +1,7 @@
-// Package index records, in a bbolt file, which record of a cache file holds
-// which bytes.
+// Package index records, in a bbolt file, which record of a cache file holds which bytes.
 //
-// The index is only a hint, and trusts nothing that it reads: entries are packed
-// into checksummed values, and pages are vetted before bbolt follows them. The
-// file is open only for the length of one short transaction, so that many
+// The index is only a hint, and checks all that it reads: entries are packed into checksummed values, and pages are
+// validated before they are followed. The file is open only for one short transaction at a time, so that many
 // processes can share it.
 package index
 
@@ -32,30 +30,30 @@ func (k Key) next() Key {
 	return Key{k.Object, k.Part + 1}
 }
 
-// Class says what a byte is worth keeping.
+// Class says how valuable cached bytes are, and so in which order they are evicted.
 type Class uint8
 
-// The classes, in falling order of worth.
+// The classes are listed from the most valuable to the least.
 const (
-	Metadata Class = iota // directories and block maps
-	Changed               // data that incremental runs keep asking for
-	Small                 // data of small files
-	Large                 // data of large files
+	Metadata Class = iota // Metadata is directories and block maps.
+	Changed               // Changed is data that incremental runs keep asking for.
+	Small                 // Small is the data of small files.
+	Large                 // Large is the data of large files.
 	Classes  = 4
 )
 
-// MaxLength is the most plain bytes that one entry can stand for.
+// MaxLength is the greatest Length of an entry.
 const MaxLength = 1 << 20
 
-// Entry says what a record holds and where it lies.
+// Entry says what a record holds and where it lies in the cache file. An Entry whose Length is 0 stands for no entry.
 type Entry struct {
 	Key
-	Version, Stamp uint64 // the client's; opaque here
-	Sum            uint64 // xxh3 of the plain bytes
-	Offset         int64  // of the record in the cache file
-	Size           uint32 // of the record
-	Length         uint32 // of the plain bytes; 0 means no entry
-	Used           uint16 // the day of last use, roughly, counted from 1970
+	Version, Stamp uint64 // The client chooses these, and the index does not interpret them.
+	Sum            uint64 // Sum is the XXH3 of the uncompressed bytes.
+	Offset         int64
+	Size           uint32 // Size counts the record's bytes, header included.
+	Length         uint32 // Length counts the uncompressed bytes.
+	Used           uint16 // Used is roughly the day of last use, counted from 1970.
 	Class          Class
 }
 
@@ -67,11 +65,11 @@ type Op uint8
 
 // Drop, Restamp and Touch do nothing if another process has replaced the entry.
 const (
-	Put     Op = iota // add the entry, or replace the one under its key
-	Remove            // delete whatever is under the key
-	Drop              // delete the entry if it still names the same record
-	Restamp           // set Stamp, Used and Class if it still stands for the same bytes
-	Touch             // set Used and Class likewise
+	Put     Op = iota // Put adds the entry, or replaces the one under its key.
+	Remove            // Remove deletes whatever is under the key.
+	Drop              // Drop deletes the entry if it still names the same record.
+	Restamp           // Restamp sets Stamp, Used and Class if the entry still stands for the same bytes.
+	Touch             // Touch sets Used and Class on the same condition.
 )
 
 // Change is one edit of the index.
@@ -80,7 +78,7 @@ type Change struct {
 	Op Op
 }
 
-// On returns what the change makes of an entry. Either may be the zero Entry.
+// On returns the entry that results from applying the change to old. Either entry may be the zero Entry.
 func (c Change) On(old Entry) Entry {
 	same := old.Length != 0 && old.Version == c.Version && old.Sum == c.Sum
 	switch {

@@ -14,71 +14,75 @@ import (
 const MinSize = 32 << 10
 
 const (
-	bucketPrefix    = "entries1" // the digit is the format's version
-	maxRangeEntries = 4096
+	bucketPrefix = "entries1" // The digit is the format's version.
+
+	// Lookup keeps a few ranges of decoded entries. It may miss another process's changes for the lifetime of a range.
 	maxRanges       = 8
-	rangeLifetime   = 2 * time.Second // how long another process's changes may go unseen
+	maxRangeEntries = 4096
+	rangeLifetime   = 2 * time.Second
+	// A lookup that falls within readAheadLeaves after a range counts as sequential. Decoding that many leaves costs
+	// about as much as opening the file again.
+	readAheadLeaves = 8
 )
 
 var (
-	// ErrDamaged means that the file is broken, in an unknown format or another
-	// cache file's, and that this Index does not mend it.
+	// ErrDamaged means that the file is corrupt, has an unknown format or belongs to another cache file, and that this
+	// Index has not repaired it.
 	ErrDamaged = errors.New("the index is damaged")
 	// ErrFull means that the file had to grow, and was not allowed to.
 	ErrFull = errors.New("no room for the index")
 )
 
-// File is how an Index reaches its file.
+// File gives an Index access to its file.
 type File interface {
-	// Use opens the file, flocks it (exclusively to write) and calls fn, which may
-	// close it. Use unlocks it in any case.
+	// Use opens the file, flocks it (exclusively for a write) and calls fn, which may close it. Use always unlocks it.
 	Use(write bool, fn func(*os.File) error) error
-	// Grow lengthens the file by up to so many bytes, or returns ErrFull.
+	// Grow lengthens the file by at most the given number of bytes, or returns ErrFull.
 	Grow(bytes int64) error
-	// Damaged is told of each rebuild, and of each bad value that is passed over.
+	// Damaged is called for each rebuild, and for each corrupt value that is skipped.
 	Damaged()
 }
 
-// Index is safe for concurrent use. It holds nothing open.
+// Index is safe for concurrent use. It keeps no file open between calls.
 type Index struct {
 	file    File
 	bucket  []byte
 	repairs bool
-	stale   atomic.Bool // the windows are
+	stale   atomic.Bool // The next Lookup must discard the ranges.
 
 	mu     sync.Mutex
-	ranges []*keyRange // the last used first
+	ranges []*keyRange // The most recently used range comes first.
 }
 
-// window is all that the index held between two keys, inclusive.
+// keyRange holds all the entries that the index had between two keys, inclusive.
 type keyRange struct {
 	from, through Key
 	entries       []Entry
-	damaged       []Key // the bounds of values that were skipped
+	damaged       []Key // These are the bounds of the values that failed their checks.
+	lastLeaf      int
 	loaded        time.Time
 }
 
-// New returns the index in a file, for the cache file that the epoch identifies.
-// An empty file is an empty index. If it mends, it rebuilds a file that it finds damaged.
+// New returns the index in a file, for the cache file that the epoch identifies. An empty file is an empty index. If
+// repairs is set, the Index rebuilds a file that it finds damaged.
 func New(file File, epoch uint64, repairs bool) *Index {
 	return &Index{file: file, repairs: repairs, bucket: binary.BigEndian.AppendUint64([]byte(bucketPrefix), epoch)}
 }
 
-// Lookup sets into[i] to the entry for keys[i], or to the zero Entry.
-// It reads ahead, and is fastest when keys rise.
+// Lookup sets into[i] to the entry for keys[i], or to the zero Entry. It reads ahead while keys rise.
 func (x *Index) Lookup(keys []Key, into []Entry) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	stale := x.stale.Swap(false)
-	x.ranges = slices.DeleteFunc(x.ranges, func(w *keyRange) bool { return stale || time.Since(w.loaded) > rangeLifetime })
+	x.ranges = slices.DeleteFunc(x.ranges, func(r *keyRange) bool { return stale || time.Since(r.loaded) > rangeLifetime })
 	for i, key := range keys {
-		w, err := x.rangeFor(key)
+		r, err := x.rangeFor(key)
 		if err != nil {
 			return err
 		}
 		into[i] = Entry{}
-		if at, found := slices.BinarySearchFunc(w.entries, key, Entry.Compare); found {
-			into[i] = w.entries[at]
+		if at, found := slices.BinarySearchFunc(r.entries, key, Entry.Compare); found {
+			into[i] = r.entries[at]
 		}
 	}
 	return nil
@@ -87,41 +91,57 @@ func (x *Index) Lookup(keys []Key, into []Entry) error {
 // Forget makes the next Lookup see what other processes have changed.
 func (x *Index) Forget() { x.stale.Store(true) }
 
+// rangeFor returns a range that covers a key, and moves it to the front. A new range replaces the least recently used.
 func (x *Index) rangeFor(key Key) (*keyRange, error) {
-	at := slices.IndexFunc(x.ranges, func(w *keyRange) bool {
-		return w.from.Compare(key) <= 0 && key.Compare(w.through) <= 0
-	})
+	at := slices.IndexFunc(x.ranges, func(r *keyRange) bool { return r.from.Compare(key) <= 0 && key.Compare(r.through) <= 0 })
 	if at < 0 {
-		w := new(keyRange)
-		if err := x.load(w, key); err != nil {
+		r := new(keyRange)
+		if err := x.load(r, key, readAhead(x.ranges)); err != nil {
 			return nil, err
 		}
 		at = min(len(x.ranges), maxRanges-1)
-		x.ranges = append(x.ranges[:at], w)
+		x.ranges = append(x.ranges[:at], r)
 	}
-	w := x.ranges[at]
+	r := x.ranges[at]
 	copy(x.ranges[1:], x.ranges[:at])
-	x.ranges[0] = w
-	return w, nil
+	x.ranges[0] = r
+	return r, nil
 }
 
-// load fills a window with whole values, from the one that a key belongs in.
-func (x *Index) load(w *keyRange, from Key) error {
-	err := x.transact(false, func(t tree) error {
-		*w = keyRange{from: from, entries: w.entries[:0], loaded: time.Now()}
-		for key := from; len(w.entries)+len(w.damaged) < maxRangeEntries && w.through != lastKey; key = w.through.next() {
-			bound, value, err := t.seek(key)
-			if err != nil {
+// readAhead returns a function that says how many entries to load from a leaf on. A random lookup loads one value.
+// A sequential one loads four times as much as the range that it follows.
+func readAhead(ranges []*keyRange) func(leaf int) int {
+	ranges = slices.Clone(ranges) // An abandoned load may outlive the caller's lock.
+	return func(leaf int) int {
+		count := 1
+		for _, r := range ranges {
+			if leaf >= r.lastLeaf && leaf <= r.lastLeaf+readAheadLeaves {
+				count = max(count, 4*len(r.entries))
+			}
+		}
+		return min(count, maxRangeEntries)
+	}
+}
+
+// load fills a range with whole values, starting at the one that a key belongs in. It stops once it has as many
+// entries as count asks for, given the first value's leaf.
+func (x *Index) load(r *keyRange, from Key, count func(leaf int) int) error {
+	err := x.transact(false, func(t *tree) error {
+		*r = keyRange{from: from, entries: r.entries[:0], loaded: time.Now()}
+		for key, want := from, 1; len(r.entries)+len(r.damaged) < want && r.through != lastKey; key = r.through.next() {
+			value, err := t.seek(key)
+			if r.through, r.lastLeaf = value.bound, value.leaf; err != nil || value.data == nil {
 				return err
 			}
-			if w.through = bound; value == nil {
-				break
+			if key == from {
+				want = count(value.leaf)
+				r.entries = slices.Grow(r.entries, want+valueEntries*3/2)
 			}
 			var ok bool
-			start := len(w.entries)
-			w.entries, ok = decodeValue(w.entries, bound, value)
-			if !ok || start > 0 && w.entries[start].Compare(w.entries[start-1].Key) <= 0 {
-				w.entries, w.damaged = w.entries[:start], append(w.damaged, bound)
+			start := len(r.entries)
+			r.entries, ok = decodeValue(r.entries, value.bound, value.data)
+			if !ok || start > 0 && r.entries[start].Compare(r.entries[start-1].Key) <= 0 {
+				r.entries, r.damaged = r.entries[:start], append(r.damaged, value.bound)
 			}
 		}
 		return nil
@@ -129,29 +149,29 @@ func (x *Index) load(w *keyRange, from Key) error {
 	if err != nil {
 		return err
 	}
-	if len(w.entries) > 0 && w.entries[0].Compare(from) < 0 {
-		w.from = w.entries[0].Key
+	if len(r.entries) > 0 && r.entries[0].Compare(from) < 0 {
+		r.from = r.entries[0].Key
 	}
-	for range w.damaged {
+	for range r.damaged {
 		x.file.Damaged()
 	}
 	return nil
 }
 
-// Scan passes visit the entries of objects first to last, in order, a batch at a
-// time. The file is not held meanwhile, and the batch is visit's until it returns.
+// Walk passes visit the entries of objects first to last, in order, a batch at a time. The file is not locked while visit
+// runs. visit may change the batch, but must not keep it.
 func (x *Index) Walk(first, last uint64, visit func([]Entry) error) error {
 	return x.walkRanges(first, last, func(entries []Entry, _ []Key) error { return visit(entries) })
 }
 
 func (x *Index) walkRanges(first, last uint64, visit func(entries []Entry, damaged []Key) error) error {
-	w := new(keyRange)
-	for from := (Key{Object: first}); from.Object <= last && w.through != lastKey; from = w.through.next() {
-		if err := x.load(w, from); err != nil {
+	r := new(keyRange)
+	for from := (Key{Object: first}); from.Object <= last && r.through != lastKey; from = r.through.next() {
+		if err := x.load(r, from, func(int) int { return maxRangeEntries }); err != nil {
 			return err
 		}
-		entries := slices.DeleteFunc(w.entries, func(e Entry) bool { return e.Compare(from) < 0 || e.Object > last })
-		if err := visit(entries, w.damaged); err != nil {
+		entries := slices.DeleteFunc(r.entries, func(e Entry) bool { return e.Compare(from) < 0 || e.Object > last })
+		if err := visit(entries, r.damaged); err != nil {
 			return err
 		}
 	}
@@ -160,15 +180,9 @@ func (x *Index) walkRanges(first, last uint64, visit func(entries []Entry, damag
 
 // End returns an offset that no record reaches past.
 func (x *Index) End() (int64, error) {
-	end := new(uint64)
-	err := x.transact(false, func(t tree) error {
-		if t.bucket != nil {
-			*end = min(t.bucket.Sequence(), maxOffset)
-		}
-		return nil
-	})
-	if err != nil {
+	var end uint64
+	if err := x.transact(false, func(t *tree) error { end = t.sequence; return nil }); err != nil {
 		return 0, err
 	}
-	return int64(*end), nil
+	return int64(min(end, maxOffset)), nil
 }

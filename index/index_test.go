@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
@@ -23,16 +24,18 @@ type testFile struct {
 	granted int64
 	uses    int
 	damage  int
+	flags   map[bool]int // The file is opened with flags[write]. The wrong flags make system calls fail.
 }
 
 func newFile(t *testing.T) *testFile {
 	f := &testFile{t: t, path: filepath.Join(t.TempDir(), "index"), limit: math.MaxInt64}
+	f.flags = map[bool]int{false: os.O_RDONLY, true: os.O_RDWR}
 	f.write(nil)
 	return f
 }
 
-func (f *testFile) Use(_ bool, fn func(*os.File) error) error {
-	file, err := os.OpenFile(f.path, os.O_RDWR, 0)
+func (f *testFile) Use(write bool, fn func(*os.File) error) error {
+	file, err := os.OpenFile(f.path, f.flags[write], 0)
 	if err != nil {
 		return err
 	}
@@ -110,7 +113,7 @@ func TestBehavesLikeAMap(t *testing.T) {
 		case 0:
 			return Key{Object: math.MaxUint64 * r.Uint64N(2), Part: math.MaxUint64 - r.Uint64N(2)}
 		case 1, 2, 3:
-			return Key{Object: 7, Part: r.Uint64N(3000) << 40} // a huge file
+			return Key{Object: 7, Part: r.Uint64N(3000) << 40} // Object 7 is a huge file.
 		}
 		return Key{Object: r.Uint64N(5000), Part: r.Uint64N(3)}
 	}
@@ -122,7 +125,7 @@ func TestBehavesLikeAMap(t *testing.T) {
 			key := someKey()
 			edits[key] = Change{entryFor(r, key), Op(max(r.IntN(9)-4, 0))}
 		}
-		changes := slices.SortedFunc(maps.Values(edits), func(a, b Change) int { return a.Compare(b.Key) })
+		changes := slices.Collect(maps.Values(edits))
 		check(t, x.Apply(changes))
 		for _, c := range changes {
 			model[c.Key] = c.On(model[c.Key])
@@ -134,7 +137,7 @@ func TestBehavesLikeAMap(t *testing.T) {
 		}
 		maps.DeleteFunc(model, func(_ Key, e Entry) bool { return !keep(e) })
 		if want := slices.SortedFunc(maps.Values(model), func(a, b Entry) int { return a.Compare(b.Key) }); !slices.Equal(all(t, x), want) {
-			t.Fatalf("round %d: the scan differs", round)
+			t.Fatalf("round %d: the entries differ", round)
 		}
 		keys, found := make([]Key, 50), make([]Entry, 50)
 		for i := range keys {
@@ -149,7 +152,7 @@ func TestBehavesLikeAMap(t *testing.T) {
 	}
 }
 
-func TestConditionalChangesSpareANewerEntry(t *testing.T) {
+func TestConditionalChangesKeepANewerEntry(t *testing.T) {
 	old := Entry{Version: 1, Sum: 1, Length: 1, Offset: 100}
 	other, moved := old, old
 	other.Sum, moved.Offset = 2, 200
@@ -168,19 +171,48 @@ func TestConditionalChangesSpareANewerEntry(t *testing.T) {
 	}
 }
 
-func TestRisingLookupsReadAhead(t *testing.T) {
-	f, changes := newFile(t), puts(5*maxRangeEntries)
-	x := New(f, 1, false)
-	check(t, x.Apply(changes))
-	f.uses = 0
-	found := []Entry{{}}
-	for _, c := range changes {
-		if check(t, x.Lookup([]Key{c.Key}, found)); found[0] != c.Entry {
-			t.Fatalf("got %+v, want %+v", found[0], c.Entry)
+func TestOnlyRisingLookupsReadAhead(t *testing.T) {
+	f, changes := newFile(t), puts(200_000)
+	check(t, New(f, 1, false).Apply(changes))
+	r := rand.New(rand.NewPCG(1, 1))
+	for name, c := range map[string]struct {
+		lookups, maxOpens, maxDecoded int
+		place                         func(i int) int
+	}{
+		"rising":       {20_000, 10, 25_000, func(i int) int { return i }},
+		"with gaps":    {1000, 30, 105_000, func(i int) int { return 100 * i }},
+		"four streams": {20_000, 30, 40_000, func(i int) int { return i%4*50_000 + i/4 }},
+		"random":       {1000, 1000, 60_000, func(int) int { return r.IntN(len(changes)) }},
+	} {
+		x, found, decoded := New(f, 1, false), []Entry{{}}, 0
+		f.uses = 0
+		for i := range c.lookups {
+			want, uses := changes[c.place(i)].Entry, f.uses
+			if check(t, x.Lookup([]Key{want.Key}, found)); found[0] != want {
+				t.Fatalf("got %+v, want %+v", found[0], want)
+			}
+			decoded += (f.uses - uses) * len(x.ranges[0].entries)
+			for _, r := range x.ranges {
+				r.loaded = time.Now() // No range expires, however slow the host is.
+			}
+		}
+		if f.uses > c.maxOpens || decoded > c.maxDecoded {
+			t.Errorf("%s: the file was opened %d times, and %d entries were decoded", name, f.uses, decoded)
 		}
 	}
-	if f.uses > len(changes)/100 {
-		t.Errorf("the file was opened %d times", f.uses)
+}
+
+func TestSystemErrorsDoNotEmptyTheFile(t *testing.T) {
+	f := newFile(t)
+	x := New(f, 1, true)
+	check(t, x.Apply(puts(10)))
+	f.flags[true] = os.O_RDONLY // bbolt cannot lengthen the file, and reports that without an errno.
+	if err := x.Apply(puts(60)); err == nil || f.damage != 0 {
+		t.Errorf("got %v, after %d reports of damage", err, f.damage)
+	}
+	f.flags[true] = os.O_WRONLY // A rebuild can empty the file, but cannot read it first.
+	if err := x.rebuild(); err == nil || len(all(t, x)) != 10 {
+		t.Errorf("got %v, and %d entries are left", err, len(all(t, x)))
 	}
 }
 
@@ -194,7 +226,7 @@ func TestStopsAtTheRoomItIsGiven(t *testing.T) {
 	check(t, x.Apply(puts(100)))
 }
 
-func TestAnotherCacheFilesIndexIsNotBelieved(t *testing.T) {
+func TestAnotherCacheFilesIndexIsNotUsed(t *testing.T) {
 	f := newFile(t)
 	check(t, New(f, 1, false).Apply(puts(10)))
 	if _, err := New(f, 2, false).End(); !errors.Is(err, ErrDamaged) {
@@ -205,7 +237,7 @@ func TestAnotherCacheFilesIndexIsNotBelieved(t *testing.T) {
 	}
 }
 
-// pagesOfKind returns the pages of a file that are marked as of one kind.
+// pagesOfKind returns the pages of a file whose header has the given kind.
 func pagesOfKind(raw []byte, kind uint16) (pages [][]byte) {
 	for page := range slices.Chunk(raw, pageSize) {
 		if native.Uint16(page[8:]) == kind {
@@ -215,11 +247,11 @@ func pagesOfKind(raw []byte, kind uint16) (pages [][]byte) {
 	return pages
 }
 
-// Left to itself, bbolt does not survive these.
+// Each of these pages would crash or hang bbolt if it were not checked first.
 func TestDangerousPagesAreRebuiltAround(t *testing.T) {
 	f, changes := newFile(t), puts(3000)
 	check(t, New(f, 1, false).Apply(changes))
-	sound := f.read()
+	intact := f.read()
 	for name, corrupt := range map[string]func(raw []byte){
 		"a branch that leads to itself": func(raw []byte) {
 			page := pagesOfKind(raw, branchPage)[0]
@@ -241,7 +273,7 @@ func TestDangerousPagesAreRebuiltAround(t *testing.T) {
 			}
 		},
 	} {
-		raw := bytes.Clone(sound)
+		raw := bytes.Clone(intact)
 		corrupt(raw)
 		f.write(raw)
 		x := New(f, 1, true)
@@ -256,9 +288,9 @@ func TestRandomDamageNeverGivesAWrongEntry(t *testing.T) {
 	f, changes := newFile(t), puts(2000)
 	check(t, New(f, 1, false).Apply(changes))
 	check(t, New(f, 1, false).Apply(changes[500:900]))
-	sound := f.read()
+	intact := f.read()
 	for trial := range uint64(testenv.Scale(40, 1000)) {
-		r, raw := rand.New(rand.NewPCG(trial, 1)), bytes.Clone(sound)
+		r, raw := rand.New(rand.NewPCG(trial, 1)), bytes.Clone(intact)
 		for range 1 + r.IntN(6) {
 			raw[r.IntN(len(raw)/pageSize)*pageSize+r.IntN(32<<r.IntN(8))] ^= 1 << r.IntN(8)
 		}
@@ -272,7 +304,7 @@ func TestRandomDamageNeverGivesAWrongEntry(t *testing.T) {
 		}
 		check(t, x.Prune(func(Entry) bool { return true }))
 		check(t, x.Apply(changes))
-		check(t, x.Apply(changes)) // a rebuild half way through may have cost the first half
+		check(t, x.Apply(changes)) // A rebuild halfway through may have lost the first half.
 		f.damage = 0
 		if found := all(t, x); len(found) != len(changes) || f.damage != 0 {
 			t.Fatalf("trial %d: %d entries after healing, and %d reports", trial, len(found), f.damage)
@@ -280,7 +312,7 @@ func TestRandomDamageNeverGivesAWrongEntry(t *testing.T) {
 	}
 }
 
-// FuzzValue gives the parser values with a right checksum.
+// FuzzValue gives the parser values that have a valid checksum.
 func FuzzValue(f *testing.F) {
 	value := encodeValue(lastKey, merge(nil, nil, puts(3)))
 	f.Add(value[:len(value)-sumSize])

@@ -3,28 +3,31 @@ package index
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"hash/fnv"
 	"io"
 	"slices"
+
+	"go.etcd.io/bbolt"
 )
 
-// bbolt believes its pages. A damaged one can make it loop, overflow the stack,
-// allocate gigabytes or write far past the end of the file, and none of those can
-// be recovered from. So the pages that a transaction is about to visit are first
-// read and checked here. That also puts them in the page cache: a goroutine that
-// waits for a stalled disk in read(2) can be abandoned, but one that waits in a page
-// fault holds up the garbage collector, and with it the whole process.
+// This file reads bbolt's pages with read(2), and checks them. Lookups use it in place of bbolt, which is slow to open.
+//
+// A commit uses it to check the pages that bbolt is about to visit, because bbolt does not. A damaged page can make
+// bbolt loop, overflow the stack, allocate gigabytes or write far past the end of the file, and a process cannot
+// recover from any of those. Reading the pages also puts them in the page cache: a goroutine that waits for a stalled
+// disk in read(2) can be abandoned, but one that waits in a page fault blocks the garbage collector, and so the process.
 //
 // The layout is that of bbolt's file format 2, in the host's byte order.
 const (
 	pageSize     = 4096
-	pageHeader   = 16 // id 8, flags 2, count 2, overflow 4
+	pageHeader   = 16 // It holds the id (8 bytes), flags (2), count (2) and overflow (4).
 	elementSize  = 16
-	bucketHeader = 16 // root page 8, sequence 8
+	bucketHeader = 16 // It holds the root page (8 bytes) and the sequence number (8).
 	branchPage   = 0x01
 	leafPage     = 0x02
 	freelistPage = 0x10
-	longFreelist = 0xffff // as a count: the real one is the first element
+	longFreelist = 0xffff // This count means that the first element holds the real count.
 
 	metaMagic    = 0xed0cdaed
 	metaFormat   = 2
@@ -36,35 +39,36 @@ const (
 
 	maxDepth     = 12
 	maxNodePages = 4
+	branchFanout = (pageSize - pageHeader) / (elementSize + keySize)
 )
 
 var native = binary.NativeEndian
 
-// vetter checks the pages of one transaction, each once.
-type pageChecker struct {
+// tree is the index's B+tree during one transaction. It reads and checks each page once. The zero tree is empty.
+type tree struct {
 	file      io.ReaderAt
-	pages     uint64 // in use, by the meta page
+	pages     uint64 // Only the pages below this number are in use.
 	truncated bool
 	freelist  uint64
-	root      uint64 // of the bucket; 0 if it is absent or inline
-	inline    *node
+	sequence  uint64
+	root      node
 	nodes     map[uint64]*node
+	bucket    *bbolt.Bucket // Only a write transaction has a bucket.
 }
 
-// node is a branch or leaf page that is sound in itself.
+// node is a branch page, which has children, or a leaf page, which has values.
 type node struct {
-	keys     [][]byte
-	children []uint64 // of a branch
-	values   [][]byte // of a leaf
+	keys, values [][]byte
+	children     []uint64
 }
 
-// newVetter checks the meta page and the root, which may hold only the given bucket.
-func newPageChecker(file io.ReaderAt, size int64, bucket []byte) (*pageChecker, error) {
+// openTree reads the newer valid meta page and the root of the given bucket, which must be the file's only one.
+func openTree(file io.ReaderAt, size int64, bucket []byte) (*tree, error) {
 	if size < 4*pageSize {
 		return nil, ErrDamaged
 	}
 	raw := make([]byte, 2*pageSize)
-	if _, err := file.ReadAt(raw, 0); err != nil {
+	if err := readAt(file, raw, 0); err != nil {
 		return nil, err
 	}
 	var meta []byte
@@ -77,36 +81,45 @@ func newPageChecker(file io.ReaderAt, size int64, bucket []byte) (*pageChecker, 
 	if meta == nil {
 		return nil, ErrDamaged
 	}
-	v := &pageChecker{
+	t := &tree{
 		file:      file,
 		pages:     min(native.Uint64(meta[metaPages:]), uint64(size/pageSize)),
 		truncated: native.Uint64(meta[metaPages:]) > uint64(size/pageSize),
 		freelist:  native.Uint64(meta[metaFreelist:]),
 		nodes:     map[uint64]*node{},
 	}
-	top, err := v.node(native.Uint64(meta[metaRoot:]))
+	top, err := t.node(native.Uint64(meta[metaRoot:]))
 	if err != nil || len(top.keys) == 0 {
-		return v, err
+		return t, err
 	}
 	if len(top.values) != 1 || !bytes.Equal(top.keys[0], bucket) || len(top.values[0]) < bucketHeader {
 		return nil, ErrDamaged
 	}
-	if v.root = native.Uint64(top.values[0]); v.root == 0 {
-		if v.inline = parseNode(top.values[0][bucketHeader:]); v.inline == nil || v.inline.children != nil {
-			return nil, ErrDamaged
+	header := top.values[0]
+	root := parseNode(header[bucketHeader:]) // A small bucket has no page of its own: its leaf follows the header.
+	if id := native.Uint64(header); id != 0 {
+		if root, err = t.node(id); err != nil {
+			return nil, err
 		}
+	} else if root == nil || root.children != nil {
+		return nil, ErrDamaged
 	}
-	return v, nil
+	t.root, t.sequence = *root, native.Uint64(header[8:])
+	return t, nil
 }
 
-// halfMade reports whether a kill cut short bbolt's very first write.
-func partlyInitialized(file io.ReaderAt, size int64) bool {
-	if size == 0 || size >= 4*pageSize {
-		return false
+// readAt fills a buffer. The end of the file counts as damage, but an I/O error does not.
+func readAt(file io.ReaderAt, into []byte, offset int64) error {
+	if _, err := file.ReadAt(into, offset); !errors.Is(err, io.EOF) {
+		return err
 	}
+	return ErrDamaged
+}
+
+// partlyInitialized reports whether a process was killed during bbolt's very first write to the file.
+func partlyInitialized(file io.ReaderAt, size int64) bool {
 	meta := make([]byte, metaSum+8)
-	_, err := file.ReadAt(meta, pageHeader)
-	return err == nil && validMeta(meta) && native.Uint64(meta[metaTx:]) == 0
+	return size < 4*pageSize && readAt(file, meta, pageHeader) == nil && validMeta(meta) && native.Uint64(meta[metaTx:]) == 0
 }
 
 func validMeta(m []byte) bool {
@@ -116,29 +129,28 @@ func validMeta(m []byte) bool {
 		native.Uint32(m[8:]) == pageSize && native.Uint64(m[metaSum:]) == sum.Sum64()
 }
 
-// page reads a page and its overflow, of at most limit pages in all.
-func (v *pageChecker) page(id, limit uint64) ([]byte, error) {
-	if id < 2 || id >= v.pages {
+// page reads a page and its overflow pages, which together may be at most limit pages.
+func (t *tree) page(id, limit uint64) ([]byte, error) {
+	if id < 2 || id >= t.pages {
 		return nil, ErrDamaged
 	}
 	raw := make([]byte, pageSize)
-	if _, err := v.file.ReadAt(raw, int64(id)*pageSize); err != nil {
+	if err := readAt(t.file, raw, int64(id)*pageSize); err != nil {
 		return nil, err
 	}
 	overflow := uint64(native.Uint32(raw[12:]))
-	if native.Uint64(raw) != id || overflow >= min(limit, v.pages-id) {
+	if native.Uint64(raw) != id || overflow >= min(limit, t.pages-id) {
 		return nil, ErrDamaged
 	}
 	raw = append(raw, make([]byte, overflow*pageSize)...)
-	_, err := v.file.ReadAt(raw[pageSize:], int64(id+1)*pageSize)
-	return raw, err
+	return raw, readAt(t.file, raw[pageSize:], int64(id+1)*pageSize)
 }
 
-func (v *pageChecker) node(id uint64) (*node, error) {
-	if n := v.nodes[id]; n != nil {
+func (t *tree) node(id uint64) (*node, error) {
+	if n := t.nodes[id]; n != nil {
 		return n, nil
 	}
-	raw, err := v.page(id, maxNodePages)
+	raw, err := t.page(id, maxNodePages)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +158,7 @@ func (v *pageChecker) node(id uint64) (*node, error) {
 	if n == nil {
 		return nil, ErrDamaged
 	}
-	v.nodes[id] = n
+	t.nodes[id] = n
 	return n, nil
 }
 
@@ -182,45 +194,65 @@ func parseNode(raw []byte) *node {
 	return n
 }
 
-// around checks the way down to a key and the pages on either side of it, which
-// a cursor may step into and a commit may merge with.
-func (v *pageChecker) around(key []byte) error {
-	if v.root == 0 {
-		return nil
-	}
-	return v.descend(v.root, key, nil, nil, 0)
+// storedValue is a value of the bucket, with its key decoded.
+type storedValue struct {
+	bound Key
+	data  []byte
+	leaf  int // The number is an estimate of the leaf's position among all leaves.
 }
 
-// descend demands that a page's keys begin with low and stay below high; nil is no limit.
-func (v *pageChecker) descend(id uint64, key, low, high []byte, depth int) error {
-	n, err := v.node(id)
-	if err != nil || depth == 0 && len(n.keys) == 0 {
-		return err
+// seek returns the value that a key belongs in. Past the last value, the bound is lastKey and there is no data.
+// In a write transaction seek also checks the neighbouring pages, which a commit may merge with. It does not see the
+// transaction's own writes.
+func (t *tree) seek(key Key) (storedValue, error) {
+	found, err := t.descend(&t.root, key.encode(), nil, 0, 0)
+	if found.data == nil {
+		found.bound = lastKey
+	} else if err == nil && t.bucket != nil { // The value may lie in the next leaf, which has another neighbour.
+		_, err = t.descend(&t.root, found.bound.encode(), nil, 0, 0)
 	}
-	last := len(n.keys) - 1
-	if depth > maxDepth || last < 0 || low != nil && !bytes.Equal(n.keys[0], low) ||
-		high != nil && bytes.Compare(n.keys[last], high) >= 0 {
-		return ErrDamaged
-	}
+	return found, err
+}
+
+// descend finds the first value under n whose bound is not below key. Each child's keys must begin with its key in n,
+// and stay below the next one. For the last child that limit is high, unless high is nil.
+func (t *tree) descend(n *node, key, high []byte, depth, position int) (found storedValue, _ error) {
 	at, exact := slices.BinarySearchFunc(n.keys, key, bytes.Compare)
-	if !exact && at > 0 {
-		at--
+	if at < len(n.values) {
+		return storedValue{decodeKey(n.keys[at]), n.values[at], position}, nil
 	}
-	for i := max(at-1, 0); i < min(at+2, len(n.children)); i++ {
+	if !exact {
+		at = max(at-1, 0)
+	}
+	neighbours := 0
+	if t.bucket != nil {
+		neighbours = 1
+	}
+	for i := max(at-neighbours, 0); i < len(n.children) && (i <= at+neighbours || found.data == nil); i++ {
 		limit := high
-		if i < last {
+		if i+1 < len(n.keys) {
 			limit = n.keys[i+1]
 		}
-		if err := v.descend(n.children[i], key, n.keys[i], limit, depth+1); err != nil {
-			return err
+		child, err := t.node(n.children[i])
+		if err != nil {
+			return found, err
+		}
+		if depth == maxDepth || len(child.keys) == 0 || !bytes.Equal(child.keys[0], n.keys[i]) ||
+			limit != nil && bytes.Compare(child.keys[len(child.keys)-1], limit) >= 0 {
+			return found, ErrDamaged
+		}
+		if value, err := t.descend(child, key, limit, depth+1, position*branchFanout+i); err != nil {
+			return found, err
+		} else if found.data == nil {
+			found = value
 		}
 	}
-	return nil
+	return found, nil
 }
 
-// freePages checks the list of pages that a commit may write to.
-func (v *pageChecker) freePages() error {
-	raw, err := v.page(v.freelist, v.pages*8/pageSize+2)
+// checkFreelist checks the list of pages that a commit may write to.
+func (t *tree) checkFreelist() error {
+	raw, err := t.page(t.freelist, t.pages*8/pageSize+2)
 	if err != nil {
 		return err
 	}
@@ -234,7 +266,7 @@ func (v *pageChecker) freePages() error {
 	last := uint64(1)
 	for field := range slices.Chunk(ids[:count*8], 8) {
 		id := native.Uint64(field)
-		if id <= last || id >= v.pages {
+		if id <= last || id >= t.pages {
 			return ErrDamaged
 		}
 		last = id

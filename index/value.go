@@ -7,20 +7,19 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A bbolt value is a run of entries in key order, then a checksum. Its bbolt key
-// is its bound: no entry in it is above that, and every entry in the next value is.
-// Each entry is written as a difference from the one before:
+// A bbolt value is a run of entries in key order, then a checksum. Its bbolt key is called its bound. No entry in the
+// value is above the bound, and every entry in the next value is. Each entry is written as a difference from the one before:
 //
 //	flags  object+  part+  [version]  [stamp]  [used]  [offset+]  length  size  sum
 //	  1      var     var       8         8       var      var      var    var    8
 const (
-	valueEntries = 36 // about a quarter of a page
+	valueEntries = 36 // That many fill about a quarter of a page.
 	sumSize      = 8
 	keySize      = 16
 	maxOffset    = 1 << 60
 )
 
-// The flags: the class, then which optional fields are present.
+// An entry's flags hold its class, and say which optional fields are present.
 const (
 	classMask  = 3
 	hasVersion = 4 << (iota - 1)
@@ -38,7 +37,7 @@ func decodeKey(raw []byte) Key {
 	return Key{binary.BigEndian.Uint64(raw), binary.BigEndian.Uint64(raw[8:])}
 }
 
-// valueSum covers the bound too, so that a value under another key is damaged.
+// valueSum covers the bound too, so that a value under the wrong key fails its check.
 func valueSum(bound Key, body []byte) uint64 {
 	return xxh3.HashSeed(body, xxh3.Hash(bound.encode()))
 }
