@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,22 +18,29 @@ import (
 // Listing describes a cache directory.
 type Listing struct {
 	Budget  int64  `json:"budget"`
-	Limit   int64  `json:"limit"` // the budget, or less if the file system is short of space
+	Limit   int64  `json:"limit"` // Limit is the budget, or less if the file system is short of space.
 	Used    int64  `json:"used"`
-	Volumes []Info `json:"volumes"` // by name
+	Volumes []Info `json:"volumes"` // The volumes are sorted by name.
 }
 
-// Info describes a volume, as far as its header tells.
+// Info describes a volume, from its header and the sizes of its files.
 type Info struct {
 	ID      string `json:"id"`
-	Name    string `json:"name"`       // "" if the header cannot be read
-	Bytes   int64  `json:"disk_bytes"` // of all its files
+	Name    string `json:"name"` // Name is empty if the header cannot be read.
+	Bytes   int64  `json:"disk_bytes"`
 	InUse   bool   `json:"in_use"`
 	Problem string `json:"problem,omitempty"`
 	History
+
+	readFailed bool // An error that may pass kept the History from being read.
 }
 
-// Holding counts records.
+// UnusedFor reports whether the volume is known not to have been used for so long. A broken volume counts as unused.
+func (i Info) UnusedFor(age time.Duration) bool {
+	return !i.InUse && !i.readFailed && time.Since(i.LastUse) >= age
+}
+
+// Holding counts records, and their bytes before compression (plain) and as stored.
 type Holding struct {
 	Entries     int64 `json:"entries"`
 	PlainBytes  int64 `json:"plain_bytes"`
@@ -45,7 +53,7 @@ func (h *Holding) add(e Entry) {
 	h.RecordBytes += int64(e.Size)
 }
 
-// Details add what a volume's index holds.
+// Details adds what a volume's index holds to its Info.
 type Details struct {
 	Info
 	Objects int64 `json:"objects"`
@@ -55,7 +63,7 @@ type Details struct {
 	Small      Holding `json:"small_files"`
 	Large      Holding `json:"large_files"`
 	IndexBytes int64   `json:"index_bytes"`
-	DeadBytes  int64   `json:"dead_bytes"` // of the cache file, that no entry names
+	DeadBytes  int64   `json:"dead_bytes"` // No entry refers to these bytes of the cache file.
 }
 
 // List describes the directory and its volumes. It changes nothing.
@@ -107,22 +115,22 @@ func (d *Dir) Show(info Info) (Details, error) {
 	return details, err
 }
 
-// inspect notes what is wrong with one volume as its Problem, and returns only
-// the errors that concern them all.
+// inspect runs work on a volume, and records any error as the volume's Problem. It returns only a stall, which concerns
+// all volumes.
 func (d *Dir) inspect(info *Info, work func(*cacheFile) error) error {
-	t := new(counterSet)
-	switch err := d.visit(info.ID, os.O_RDONLY, t, work); {
+	counters := new(counterSet)
+	switch err := d.visit(info.ID, os.O_RDONLY, counters, work); {
 	case err == nil:
-		info.Problem = strings.Join(t.problems(), "; ")
-	case d.failure.Load() != nil:
+		info.Problem = strings.Join(counters.problems(), "; ")
+	case d.stalled() != nil:
 		return d.describe(err)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, errGone):
 		info.Problem = "a file is missing"
 	default:
-		info.Problem = withoutPath(err).Error()
+		info.Problem, info.readFailed = withoutPath(err).Error(), !errors.Is(err, errUnreadable)
 	}
 	return nil
 }
 
-// Purge removes a volume's files. A run that is using them goes on without.
+// Purge removes a volume's files. A run that is using them goes on without the disk tier.
 func (d *Dir) Purge(id string) error { return d.describe(d.discard(id)) }

@@ -23,7 +23,7 @@ const DefaultBudget = 10 << 30
 const (
 	maxBudget = 1 << 60
 	blockSize = 4096
-	// emptyVolume is what a volume without records counts for.
+	// emptyVolume is what a volume without records counts against the budget.
 	emptyVolume = headerSize + index.MinSize
 )
 
@@ -45,12 +45,12 @@ func ParseSize(text string) (int64, error) {
 	return int64(size), nil
 }
 
-// usage is the directory's account at one moment.
+// usage is a measurement of the directory at one moment.
 type usage struct {
 	budget  int64
-	limit   int64 // the budget, or less if the file system is short of space
+	limit   int64 // The limit is the budget, or less if the file system is short of space.
 	used    int64
-	volumes []volumeUsage // the largest first
+	volumes []volumeUsage // The largest volume comes first.
 }
 
 type volumeUsage struct {
@@ -58,11 +58,11 @@ type volumeUsage struct {
 	bytes int64
 }
 
-// free is what indexes and new volumes may take. The margin is for the blocks
-// that a file system adds to a file by itself.
+// free returns the space that indexes and new volumes may take. It leaves a margin for the blocks that a file system adds
+// to a file by itself.
 func (u usage) free() int64 { return u.limit - 4*blockSize - u.limit/1024 - u.used }
 
-// freeForRecords leaves room for indexing them.
+// freeForRecords returns the space that records may take, which leaves room for indexing them.
 func (u usage) freeForRecords() int64 {
 	return u.free() - min(max(u.limit/48, index.MinSize), 64<<20)
 }
@@ -84,15 +84,20 @@ func (u usage) shortage() error {
 	return errNoRoom
 }
 
-func (d *Dir) usage() (usage, error) { return try(&d.disk, stepList, d.measure) }
+func (d *Dir) usage() (usage, error) { return tryLocked(&d.disk, stepList, d.measure) }
 
-// measure counts each of our files at the greater of its length and its allocation.
+// measure counts each of the cache's files at the greater of its length and its allocation. It needs the directory's
+// lock.
 func (d *Dir) measure() (usage, error) {
 	names, err := d.names()
 	if err != nil {
 		return usage{}, err
 	}
-	u := usage{budget: cmp.Or(d.savedBudget(), d.options.Budget, DefaultBudget)}
+	saved, err := d.savedBudget()
+	if err != nil && !errors.Is(err, errUnreadable) {
+		return usage{}, err
+	}
+	u := usage{budget: cmp.Or(saved, d.options.Budget, DefaultBudget)}
 	volumes := map[string]int64{}
 	var expected int64
 	for _, name := range append(names, ".") {
@@ -130,44 +135,47 @@ func (d *Dir) measure() (usage, error) {
 	return u, err
 }
 
-// budgetText carries a checksum, since one flipped digit would empty the cache or overfill the disk.
+// budgetText adds a checksum, since one wrong digit could empty the cache or overfill the disk.
 func budgetText(budget int64) string {
 	return fmt.Sprintf("%d %016x\n", budget, xxh3.HashString(fmt.Sprint(budget)))
 }
 
-// remembered returns the budget last given to the directory, or 0.
-func (d *Dir) savedBudget() (budget int64) {
+// savedBudget returns the budget last given to the directory, or 0. It returns errUnreadable if the file is damaged.
+// Callers must not ignore other errors, since the default budget may be far smaller than the saved one.
+func (d *Dir) savedBudget() (budget int64, _ error) {
 	file, err := d.open(budgetFile, os.O_RDONLY)
-	if err != nil {
-		return 0
+	if isAbsent(err) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
 	}
 	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, 64))
-	if _, err := fmt.Sscan(string(text), &budget); err != nil || string(text) != budgetText(budget) {
-		return 0
+	text, err := io.ReadAll(io.LimitReader(file, 64))
+	if _, bad := fmt.Sscan(string(text), &budget); err != nil || bad != nil || string(text) != budgetText(budget) {
+		return 0, cmp.Or(err, errUnreadable)
 	}
-	return budget
+	return budget, nil
 }
 
-// applyBudget remembers a new budget, and enforces the one in force.
+// applyBudget saves a new budget, and enforces the one in force.
 func (d *Dir) applyBudget() error {
-	if budget := d.options.Budget; budget != 0 {
-		err := d.do(stepHeader, func() error {
-			return d.locked(func() error {
-				if d.savedBudget() == budget {
-					return nil
-				}
-				return d.writeFile(budgetFile, budgetText(budget))
-			})
-		})
-		if err != nil {
-			return err
+	err := d.doLocked(stepHeader, func() error {
+		switch saved, err := d.savedBudget(); {
+		case d.options.Budget != 0 && d.options.Budget != saved:
+			return d.writeFile(budgetFile, budgetText(d.options.Budget))
+		case errors.Is(err, errUnreadable):
+			d.options.Warn(fmt.Sprintf("cache directory %s: its budget file was damaged; using the default budget", d.path))
+			return d.remove(budgetFile)
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	return d.fit(0)
 }
 
-// grow lengthens a file by up to want(u) bytes, and returns the new part.
+// grow lengthens a file by as many bytes as want returns, and returns the new part.
 func (d *Dir) grow(file *os.File, want func(u usage, size int64) (int64, error)) (added extent, err error) {
 	err = d.locked(func() error {
 		u, err := d.measure()
@@ -188,7 +196,44 @@ func (d *Dir) grow(file *os.File, want func(u usage, size int64) (int64, error))
 	return added, err
 }
 
-// extent is the bytes of a file from one offset up to another.
+// extent is a range of bytes in a file. It includes from, and excludes to.
 type extent struct{ from, to int64 }
 
 func (e extent) size() int64 { return e.to - e.from }
+
+// expectation is what another writer is going to add to a file system.
+type expectation struct {
+	device uint64
+	bytes  int64
+}
+
+// Expect announces how many more bytes, such as an archive's, are going to be written to the file system with this device
+// number. If the cache is on that file system, it leaves room for them.
+func (d *Dir) Expect(device uint64, bytes int64) { d.expected.Store(&expectation{device, bytes}) }
+
+// GiveWay shrinks the cache if less than 5% of its file system is free, even under a running dump, and reports whether
+// that freed anything. It should be called again before headroom more bytes have been written.
+func (d *Dir) GiveWay() (freed bool, headroom int64) {
+	const leastHeadroom, mostHeadroom = 256 << 10, 64 << 20
+	spare, err := try(&d.disk, stepList, func() (spare int64, err error) {
+		err = control(d.root, func(fd int) error {
+			total, free, err := d.options.space(fd)
+			spare = free - total/20
+			return err
+		})
+		return spare, err
+	})
+	if err != nil {
+		return false, mostHeadroom
+	}
+	if spare > 0 {
+		return false, min(max(spare/4, leastHeadroom), mostHeadroom)
+	}
+	before, err := d.usage()
+	if err != nil || len(before.volumes) == 0 {
+		return false, mostHeadroom
+	}
+	_ = d.fit(0) // Space that was freed before an error still counts.
+	after, err := d.usage()
+	return err == nil && after.used < before.used, leastHeadroom
+}

@@ -3,6 +3,7 @@ package diskcache
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -22,30 +23,33 @@ var (
 // cacheFile is a volume's open cache file, with its index.
 type cacheFile struct {
 	identity
+	state    []byte // This is the state that the handle last read or wrote. Volume.stateMu guards it.
 	dir      *Dir
 	id       string
 	data     *os.File
 	index    *index.Index
 	counters *counterSet
 
-	readOnly   bool // damage is reported, not mended
-	overBudget bool // the directory is being cut down, and the index may grow meanwhile
+	readOnly   bool // Damage is reported, but not repaired.
+	overBudget bool // The directory is being shrunk to its budget, and the index may exceed that meanwhile.
 }
 
 // openFile opens a volume that exists. It needs the directory's lock.
-func (d *Dir) openFile(id string, flags int, t *counterSet) (*cacheFile, error) {
+func (d *Dir) openFile(id string, flags int, counters *counterSet) (*cacheFile, error) {
 	data, err := d.open(filePrefix+id+dataSuffix, flags)
 	if errors.Is(err, errNotPrivate) {
 		return nil, errUnreadable
 	} else if err != nil {
 		return nil, err
 	}
-	c := &cacheFile{dir: d, id: id, data: data, counters: t, readOnly: flags == os.O_RDONLY}
+	c := &cacheFile{dir: d, id: id, data: data, counters: counters, readOnly: flags == os.O_RDONLY}
 	if c.identity, err = readIdentity(data, id); err == nil && !c.readOnly {
 		err = c.ensureIndex()
 	}
-	if size, _ := linkedSize(data); errors.Is(err, errUnreadable) && size <= headerSize && !d.hasIndex(id) {
-		err = fs.ErrNotExist // a kill interrupted createFile
+	if size, failed := linkedSize(data); errors.Is(err, errUnreadable) && size <= headerSize && !d.hasIndex(id) {
+		err = cmp.Or(failed, fs.ErrNotExist) // A kill interrupted createFile.
+	} else if err == nil {
+		c.state, err = stateSlot.read(data)
 	}
 	if err != nil {
 		return nil, errors.Join(err, data.Close())
@@ -54,45 +58,64 @@ func (d *Dir) openFile(id string, flags int, t *counterSet) (*cacheFile, error) 
 	return c, nil
 }
 
-// hasIndex reports whether anything was ever committed to a volume's index.
+// openAndTest opens a volume that exists, and checks that its files can be read, synced and locked.
+func (d *Dir) openAndTest(id string, counters *counterSet) (*cacheFile, error) {
+	c, err := tryLocked(&d.disk, stepOpen, func() (*cacheFile, error) { return d.openFile(id, os.O_RDWR, counters) })
+	if err != nil {
+		return nil, err
+	}
+	_, err = c.readAt(make([]byte, blockSize), headerSize, true)
+	if err = cmp.Or(err, c.sync(extent{}), indexFile{c, indexSuffix}.Use(true, (*os.File).Sync)); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// hasIndex reports whether anything may have been committed to a volume's index.
 func (d *Dir) hasIndex(id string) bool {
 	st, err := d.stat(filePrefix + id + indexSuffix)
-	return err == nil && st.Size > 0
+	return st.Size > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
 }
 
 func (c *cacheFile) ensureIndex() error {
 	file, err := c.dir.open(c.fileName(indexSuffix), os.O_RDWR)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotPrivate) {
+	if isAbsent(err) {
 		c.counters.damage("its index was missing")
-		file, err = c.dir.create(c.fileName(indexSuffix))
-	}
-	if err != nil {
+		return c.dir.writeFile(c.fileName(indexSuffix), "")
+	} else if err != nil {
 		return err
 	}
 	return file.Close()
 }
 
-// visit opens a volume that exists, for the length of some work.
-func (d *Dir) visit(id string, flags int, t *counterSet, work func(*cacheFile) error) error {
-	c, err := try(&d.disk, stepOpen, func() (c *cacheFile, err error) {
-		err = d.locked(func() error {
-			c, err = d.openFile(id, flags, t)
-			return err
-		})
-		return c, err
-	})
+// visit opens a volume that exists, runs work on it, and adds what work counted to the volume's status.
+func (d *Dir) visit(id string, flags int, counters *counterSet, work func(*cacheFile) error) error {
+	c, err := tryLocked(&d.disk, stepOpen, func() (*cacheFile, error) { return d.openFile(id, flags, counters) })
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	if err := work(c); err != nil || t.total() == (Counters{}) || c.readOnly {
+	if err := work(c); err != nil || counters.total() == (Counters{}) || c.readOnly {
 		return err
 	}
-	return c.editStatus(func(s *status) { s.Counters.add(t.total(), 1) })
+	return c.editStatus(func(s *status) { s.Counters.add(counters.total(), 1) })
+}
+
+// maintain is visit for work that writes. It removes a volume that is proven broken, and ignores one that is purged
+// meanwhile. Any other error may pass, so it is returned and the volume is kept.
+func (d *Dir) maintain(id string, counters *counterSet, work func(*cacheFile) error) error {
+	err := d.visit(id, os.O_RDWR, counters, work)
+	if errors.Is(err, errUnreadable) || errors.Is(err, fs.ErrNotExist) {
+		return d.discardIfBroken(id, counters)
+	} else if errors.Is(err, errGone) {
+		return nil
+	}
+	return err
 }
 
 // createFile gives a volume new, empty files. It needs the directory's lock.
-func (d *Dir) createFile(name string, t *counterSet) (*cacheFile, error) {
+func (d *Dir) createFile(name string, counters *counterSet) (*cacheFile, error) {
 	id := VolumeID(name)
 	if err := d.removeVolume(id); err != nil {
 		return nil, err
@@ -114,7 +137,7 @@ func (d *Dir) createFile(name string, t *counterSet) (*cacheFile, error) {
 	if err := cmp.Or(data.Truncate(headerSize), identitySlot.write(data, fresh.encode())); err != nil {
 		return nil, err
 	}
-	return d.openFile(id, os.O_RDWR, t)
+	return d.openFile(id, os.O_RDWR, counters)
 }
 
 func (c *cacheFile) fileName(suffix string) string { return filePrefix + c.id + suffix }
@@ -137,7 +160,7 @@ func (c *cacheFile) size() (int64, error) {
 	return try(&c.dir.disk, stepList, func() (int64, error) { return linkedSize(c.data) })
 }
 
-// reaches checks that the file is still ours, and still that long.
+// checkLength returns an error if the file has been removed, or ends before the given offset.
 func (c *cacheFile) checkLength(end int64) error {
 	size, err := linkedSize(c.data)
 	if err == nil && size < end {
@@ -146,21 +169,21 @@ func (c *cacheFile) checkLength(end int64) error {
 	return err
 }
 
-// lock sets the cache file's flock, and gives errBusy if it has to wait too long.
+// lock sets the cache file's flock, and returns errBusy if it cannot within wait.
 func (c *cacheFile) lock(how int, wait time.Duration) error {
 	return c.dir.do(stepLock, func() error { return flock(c.data, how, wait) })
 }
 
-// alone runs work while nobody else can write records, or gives errBusy.
-func (c *cacheFile) exclusively(wait time.Duration, work func() error) error {
-	if err := c.lock(unix.LOCK_EX, wait); err != nil {
+// exclusively runs work while no other handle can write records. It returns errBusy if one is writing now.
+func (c *cacheFile) exclusively(work func() error) error {
+	if err := c.lock(unix.LOCK_EX, 0); err != nil {
 		return err
 	}
 	c.index.Forget()
 	return cmp.Or(work(), c.lock(unix.LOCK_UN, 0))
 }
 
-// writeAt never lengthens the file, and notices a purge before it returns.
+// writeAt never lengthens the file. It returns an error if the file was purged or cut before or during the write.
 func (c *cacheFile) writeAt(records []byte, offset int64) error {
 	c.counters.add(Counters{WrittenBytes: int64(len(records))})
 	return c.dir.do(stepWrite, func() error {
@@ -175,7 +198,7 @@ func (c *cacheFile) writeAt(records []byte, offset int64) error {
 	})
 }
 
-// readAt gives fewer bytes at the end of the file, and no error.
+// readAt returns fewer bytes at the end of the file, and no error.
 func (c *cacheFile) readAt(into []byte, offset int64, keepPages bool) ([]byte, error) {
 	return try(&c.dir.disk, stepRead, func() ([]byte, error) {
 		n, err := c.data.ReadAt(into, offset)
@@ -199,20 +222,16 @@ func (c *cacheFile) sync(written extent) error {
 
 func (c *cacheFile) dropPages(e extent) {
 	if e.size() > 0 {
-		_ = control(c.data, func(fd int) error { return dropPages(fd, e.from, e.size()) }) // only advice
+		_ = control(c.data, func(fd int) error { return dropPages(fd, e.from, e.size()) }) // This is only advice.
 	}
 }
 
-// header runs work on the slots, under the directory's lock.
-func (c *cacheFile) withHeader(work func() error) error {
-	return c.dir.do(stepHeader, func() error {
-		return c.dir.locked(func() error {
-			if err := c.checkLength(headerSize); err != nil {
-				return err
-			}
-			return work()
-		})
-	})
+// readSlot checks that the file has not been removed, and reads a slot. It needs the directory's lock.
+func (c *cacheFile) readSlot(s slot) ([]byte, error) {
+	if err := c.checkLength(headerSize); err != nil {
+		return nil, err
+	}
+	return s.read(c.data)
 }
 
 // indexFile is the index.File of a cache file's index, or of its replacement.
@@ -245,7 +264,7 @@ func (f indexFile) Use(write bool, fn func(*os.File) error) error {
 			return err
 		}
 		if err = f.dir.withFlock(file, how, fn); errors.Is(err, index.ErrDamaged) {
-			// A purge under way looks like damage until it is over.
+			// A purge that is under way looks like damage. It holds the directory's lock until it is over.
 			return cmp.Or(f.dir.locked(func() error { return f.checkLength(0) }), err)
 		}
 		return err
@@ -265,7 +284,7 @@ func (f indexFile) Grow(bytes int64) error {
 				by = min(by, u.free())
 			}
 			if by < blockSize {
-				return 0, index.ErrFull
+				return 0, fmt.Errorf("%w: %w", index.ErrFull, u.shortage())
 			}
 			return by &^ (blockSize - 1), nil
 		})

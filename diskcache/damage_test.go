@@ -8,30 +8,32 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// harms each return a damaged copy of a file, given an older one; nil removes it.
+// Each of the corruptions returns a damaged copy of a file, and may use an older copy. A nil result removes the file.
 var corruptions = []func(r *rand.Rand, now, old []byte) []byte{
-	func(r *rand.Rand, now, _ []byte) []byte { // flipped bits
+	func(r *rand.Rand, now, _ []byte) []byte { // This flips bits anywhere.
 		for range 1 + r.IntN(8) {
 			now[r.IntN(len(now))] ^= 1 << r.IntN(8)
 		}
 		return now
 	},
-	func(r *rand.Rand, now, _ []byte) []byte { // flipped bits where pages keep their structure
+	func(r *rand.Rand, now, _ []byte) []byte { // This flips bits in the headers of pages.
 		for range 1 + r.IntN(8) {
 			now[r.IntN(len(now)/4096)*4096+r.IntN(80)] ^= 1 << r.IntN(8)
 		}
 		return now
 	},
-	func(r *rand.Rand, now, _ []byte) []byte { // zeroed pages
+	func(r *rand.Rand, now, _ []byte) []byte { // This zeroes pages.
 		for range 1 + r.IntN(3) {
 			clear(now[r.IntN(len(now)/4096)*4096:][:4096])
 		}
 		return now
 	},
-	func(r *rand.Rand, now, _ []byte) []byte { // swapped pages, which are whole records too
+	func(r *rand.Rand, now, _ []byte) []byte { // This swaps two pages, which may be whole records too.
 		a, b := now[r.IntN(len(now)/4096)*4096:][:4096], now[r.IntN(len(now)/4096)*4096:][:4096]
 		was := bytes.Clone(a)
 		copy(a, b)
@@ -57,11 +59,11 @@ func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
 		pieces[i].version++
 	}
 	r.run("a", pieces)
-	sound := [][]byte{r.read(paths[0]), r.read(paths[1])}
+	intact := [][]byte{r.read(paths[0]), r.read(paths[1])}
 	for trial := range testenv.Scale(4*len(corruptions), 1000) {
 		random := seeded(trial)
 		for i, path := range paths {
-			contents := bytes.Clone(sound[i])
+			contents := bytes.Clone(intact[i])
 			if i == trial%2 || random.IntN(8) == 0 {
 				contents = corruptions[trial/2%len(corruptions)](random, contents, old[i])
 			}
@@ -72,7 +74,7 @@ func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
 		if random.IntN(3) == 0 {
 			_, err := r.open().Verify(VolumeID("a"), nil)
 			r.check(err)
-			r.wantSound()
+			r.wantIntact()
 		}
 		r.run("a", pieces)
 		if lines := r.warnings(); len(lines) > 1 {
@@ -80,16 +82,14 @@ func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
 		}
 		r.wantHits("a", pieces, size(pieces))
 		r.wantWarnings(0)
-		if r.wantSound(); t.Failed() {
+		if r.wantIntact(); t.Failed() {
 			t.Fatalf("in trial %d", trial)
 		}
 	}
 }
 
 func TestDamagedRecordIsNotServedAndIsRewritten(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 10, 1, KiB, Small)
-	r.run("a", pieces)
+	r, pieces := warmRig(t, 10)
 	flip := func() {
 		raw := r.read(r.file("a", dataSuffix))
 		raw[len(raw)-1] ^= 1
@@ -110,9 +110,7 @@ func TestDamagedRecordIsNotServedAndIsRewritten(t *testing.T) {
 }
 
 func TestUnknownFormatIsSetAside(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 10, 1, KiB, Small)
-	r.run("a", pieces)
+	r, pieces := warmRig(t, 10)
 	file, err := os.OpenFile(r.file("a", dataSuffix), os.O_RDWR, 0)
 	r.check(err)
 	defer file.Close()
@@ -157,5 +155,32 @@ func TestFilesChangedUnderARunningDump(t *testing.T) {
 				r.wantHits("a", pieces, size(pieces))
 			})
 		}
+	}
+}
+
+// FuzzRecord overwrites part of a record, which must then be refused or still right.
+func FuzzRecord(f *testing.F) {
+	f.Add([]byte("plain"), []byte{}, 0)
+	f.Add([]byte("plain"), []byte("x"), recordHeader+1)
+	f.Add(bytes.Repeat([]byte("ab"), 100), []byte{0xff, 0xff, 0xff, 0xff, 0x0f}, recordHeader)
+	f.Fuzz(func(t *testing.T, data, corrupt []byte, at int) {
+		if len(data) == 0 || len(data) > MaxItem {
+			return
+		}
+		e := Entry{Key: Key{Object: 1, Part: 2}, Version: 3, Sum: xxh3.Hash(data), Length: uint32(len(data))}
+		intact := appendRecord(make([]byte, 0, recordSpace(data)), &e, data)
+		record := bytes.Clone(intact)
+		copy(record[uint(at)%uint(len(record)):], corrupt)
+		into := make([]byte, len(data)+1)
+		ok := decodeRecord(into[:len(data)], record, e)
+		if ok && !bytes.Equal(into[:len(data)], data) || !ok && bytes.Equal(record, intact) || into[len(data)] != 0 {
+			t.Errorf("decoded %v: %q", ok, into)
+		}
+	})
+}
+
+func TestBufferHoldsTheLargestRecord(t *testing.T) {
+	if need := recordSpace(make([]byte, MaxItem)); need > bufferSize {
+		t.Errorf("%d bytes are needed", need)
 	}
 }

@@ -1,6 +1,7 @@
 package diskcache
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -9,13 +10,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// The files of a cache directory. A volume's are filePrefix, its id and a suffix.
+// These name the files of a cache directory. A volume's file names consist of filePrefix, its id and a suffix.
 const (
 	filePrefix     = "warmdump-"
 	dataSuffix     = ".cache"
@@ -28,15 +30,18 @@ const (
 
 var volumeFile = regexp.MustCompile(`^warmdump-([0-9a-f]{16})\.(cache|index|index\.new)$`)
 
-// ErrNoCache is OpenExisting's answer when there is no cache in the place.
+// ErrNoCache is returned by OpenExisting when the path holds no cache.
 var ErrNoCache = errors.New("no cache")
 
 // Options configure a Dir.
 type Options struct {
-	Budget int64        // in bytes; 0 means the one remembered, or else DefaultBudget
-	Warn   func(string) // gets at most one line for each Volume, from any goroutine
+	// Budget is in bytes. Zero means the budget that the directory has saved, or else DefaultBudget.
+	Budget int64
+	// Warn may be called from any goroutine. It gets at most one line for the faults of each Volume, and one whenever
+	// making room finds damage or removes a volume after an error.
+	Warn func(string)
 
-	// For tests.
+	// Only tests set the other fields.
 	timeout time.Duration
 	before  func(step) error
 	now     func() time.Time
@@ -48,9 +53,11 @@ type Dir struct {
 	disk
 	options  Options
 	expected atomic.Pointer[expectation]
+	closed   chan struct{}
+	closing  sync.Once
 }
 
-// DefaultDir returns the cache directory for this user, who may have none: "".
+// DefaultDir returns the cache directory for this user, or "" if the user has none.
 func DefaultDir() string {
 	if os.Geteuid() == 0 {
 		return "/var/cache/warmdump"
@@ -62,7 +69,7 @@ func DefaultDir() string {
 	return filepath.Join(base, "warmdump")
 }
 
-// OpenDir opens a cache directory, making it if need be, and cuts it down to its budget.
+// OpenDir opens a cache directory, creates it if necessary, and shrinks it to its budget.
 func OpenDir(path string, o Options) (*Dir, error) {
 	d := newDir(path, o)
 	err := d.do(stepOpen, func() error { return os.MkdirAll(path, 0o700) })
@@ -70,7 +77,7 @@ func OpenDir(path string, o Options) (*Dir, error) {
 		err = d.openRoot()
 	}
 	if err == nil {
-		err = d.do(stepOpen, func() error { return d.locked(d.markAsCache) })
+		err = d.doLocked(stepOpen, d.markAsCache)
 	}
 	if err == nil {
 		err = d.applyBudget()
@@ -82,14 +89,12 @@ func OpenDir(path string, o Options) (*Dir, error) {
 // given a budget, and returns ErrNoCache rather than make a cache.
 func OpenExisting(path string, o Options) (*Dir, error) {
 	d := newDir(path, o)
+	var names []string
 	err := d.openRoot()
 	if err == nil {
-		var names []string
-		if names, err = try(&d.disk, stepList, d.names); err == nil && !slices.ContainsFunc(names, isCacheFile) {
-			err = ErrNoCache
-		}
+		names, err = try(&d.disk, stepList, d.names)
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !slices.ContainsFunc(names, isCacheFile) {
 		err = ErrNoCache
 	}
 	if err == nil && o.Budget != 0 {
@@ -102,16 +107,14 @@ func newDir(path string, o Options) *Dir {
 	if o.Warn == nil {
 		o.Warn = func(string) {}
 	}
-	if o.timeout == 0 {
-		o.timeout = defaultTimeout
-	}
 	if o.now == nil {
 		o.now = time.Now
 	}
 	if o.space == nil {
 		o.space = FileSystemSpace
 	}
-	return &Dir{disk: disk{path: path, timeout: o.timeout, before: o.before}, options: o}
+	timeout := cmp.Or(o.timeout, defaultTimeout)
+	return &Dir{disk: disk{path: path, timeout: timeout, before: o.before}, options: o, closed: make(chan struct{})}
 }
 
 func (d *Dir) opened(err error) (*Dir, error) {
@@ -129,8 +132,9 @@ func (d *Dir) describe(err error) error {
 	return fmt.Errorf("cache directory %s: %w", d.path, withoutPath(err))
 }
 
-// Close comes after closing the volumes.
+// Close closes the directory. Its volumes must be closed first.
 func (d *Dir) Close() {
+	d.closing.Do(func() { close(d.closed) })
 	if d.root != nil {
 		d.close(d.root)
 	}
@@ -156,8 +160,7 @@ func (d *Dir) openRoot() (err error) {
 	return err
 }
 
-// claim makes the directory private and marks it for backups to skip, unless it
-// holds things that are not the cache's.
+// markAsCache makes the directory private and marks it for backups to skip, unless it holds other files than the cache's.
 func (d *Dir) markAsCache() error {
 	names, err := d.names()
 	if err != nil {
@@ -173,7 +176,7 @@ func (d *Dir) markAsCache() error {
 	if err != nil {
 		return err
 	}
-	_ = control(d.root, setNoDump) // not every file system has the flag
+	_ = control(d.root, setNoDump) // Not every file system has the flag.
 	if st, err := d.stat(tagFile); err == nil && st.Size > 0 && st.Mode&unix.S_IFMT == unix.S_IFREG {
 		return nil
 	}
@@ -188,9 +191,8 @@ func VolumeID(name string) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// removeVolume needs the directory's lock. The index is emptied first, so that a
-// kill leaves no entries without records, and unlinked last: while the cache file
-// is linked, whoever has it open knows that the index is still its own.
+// removeVolume needs the directory's lock. The index is emptied first, so that a kill leaves no entries without records.
+// It is unlinked after the cache file, so a process whose cache file is still linked knows that the index belongs to it.
 func (d *Dir) removeVolume(id string) error {
 	if file, err := d.open(filePrefix+id+indexSuffix, os.O_RDWR); err == nil {
 		if err := errors.Join(file.Truncate(0), file.Close()); err != nil {
@@ -206,8 +208,36 @@ func (d *Dir) removeVolume(id string) error {
 }
 
 func (d *Dir) discard(id string) error {
-	return d.do(stepRemove, func() error { return d.locked(func() error { return d.removeVolume(id) }) })
+	return d.doLocked(stepRemove, func() error { return d.removeVolume(id) })
 }
 
-// today is the clock of Entry.Used.
+// discardBecause removes a volume whose records may be valid, and tells the user why.
+func (d *Dir) discardBecause(id string, cause error) error {
+	err := d.discard(id)
+	if err == nil {
+		d.options.Warn(fmt.Sprintf("cache file %s: %v; removed it", d.pathOf(id, dataSuffix), withoutPath(cause)))
+	}
+	return err
+}
+
+// discardIfBroken removes a volume if, under the directory's lock, its cache file is missing or has no valid header.
+func (d *Dir) discardIfBroken(id string, counters *counterSet) error {
+	return d.doLocked(stepRemove, func() error {
+		switch c, err := d.openFile(id, os.O_RDONLY, counters); {
+		case err == nil:
+			return c.data.Close()
+		case errors.Is(err, errUnreadable):
+			counters.damage("its header was " + errUnreadable.Error())
+		case !errors.Is(err, fs.ErrNotExist):
+			return err
+		case d.hasIndex(id):
+			counters.damage("its cache file was missing")
+		}
+		return d.removeVolume(id)
+	})
+}
+
+func (d *Dir) pathOf(id, suffix string) string { return filepath.Join(d.path, filePrefix+id+suffix) }
+
+// today returns the date in the form of Entry.Used.
 func (d *Dir) today() uint16 { return uint16(d.options.now().Unix() / (24 * 60 * 60)) }

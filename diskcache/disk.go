@@ -1,12 +1,12 @@
 package diskcache
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,10 +18,11 @@ var (
 	errStalled    = errors.New("its disk does not answer")
 	errLocked     = errors.New("another process keeps it locked")
 	errBusy       = errors.New("another process is writing to it")
+	errPacking    = errors.New("another process is moving its records")
 	errNotPrivate = errors.New("not a private regular file")
 )
 
-// step names a piece of work on the disk.
+// step names a kind of work on the disk.
 type step string
 
 const (
@@ -40,28 +41,46 @@ const (
 	stepClose       step = "close"
 )
 
-// disk is the way to the directory's files. Its other methods, and every system
-// call, are made from within do or try.
+// disk gives access to the directory's files. Every system call must be made from within try or one of its wrappers,
+// so that it can be abandoned.
 type disk struct {
 	path    string
 	root    *os.File
 	timeout time.Duration
-	before  func(step) error      // tests put faults in here
-	failure atomic.Pointer[error] // set by a stall: no more work is begun
+	before  func(step) error // Tests inject faults here.
+
+	failure atomic.Pointer[error] // A stall sets failure, and no work starts until Volume.resume clears it.
+	running atomic.Int64          // The count includes work that has been abandoned.
 }
 
-// try does work in a goroutine, and abandons it and the disk if it stalls.
+// stalled returns the reason why the disk is out of use, or nil.
+func (d *disk) stalled() error {
+	if cause := d.failure.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+// setStalled takes the disk out of use. Each stall has a pointer of its own, by which Volume.resume tells them apart.
+func (d *disk) setStalled(cause error) { d.failure.CompareAndSwap(nil, &cause) }
+
+// hasAbandonedWork reports whether work that began before a stall has yet to return.
+func (d *disk) hasAbandonedWork() bool { return d.stalled() != nil && d.running.Load() > 0 }
+
+// try runs work in a goroutine. If that takes too long, try abandons it and takes the disk out of use.
 // After an error, work may still be using whatever it was given.
 func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
-	if cause := d.failure.Load(); cause != nil {
-		return none, *cause
+	if err := d.stalled(); err != nil {
+		return none, err
 	}
 	type outcome struct {
 		value T
 		err   error
 	}
 	done := make(chan outcome, 1)
+	d.running.Add(1)
 	go func() {
+		defer d.running.Add(-1)
 		var o outcome
 		if d.before != nil {
 			o.err = d.before(s)
@@ -71,7 +90,7 @@ func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
 		}
 		done <- o
 	}()
-	// Ticks are counted, not time, so that being suspended does not look like a stall.
+	// Counting ticks rather than time keeps a suspended process from seeing a stall when it wakes.
 	const ticksPerTimeout = 8
 	ticks := ticksPerTimeout
 	if s == stepSync || s == stepIndexCommit {
@@ -79,23 +98,36 @@ func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
 	}
 	ticker := time.NewTicker(d.timeout / ticksPerTimeout)
 	defer ticker.Stop()
-	for ; ticks > 0 && d.failure.Load() == nil; ticks-- {
+	for ; ticks > 0 && d.stalled() == nil; ticks-- {
 		select {
 		case o := <-done:
 			if errors.Is(o.err, errLocked) {
-				d.failure.CompareAndSwap(nil, &errLocked)
+				d.setStalled(errLocked)
 			}
 			return o.value, o.err
 		case <-ticker.C:
 		}
 	}
-	d.failure.CompareAndSwap(nil, &errStalled)
-	return none, *d.failure.Load()
+	d.setStalled(errStalled)
+	return none, cmp.Or(d.stalled(), errStalled)
+}
+
+// tryLocked is try under the directory's lock.
+func tryLocked[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
+	var value T
+	if err := d.doLocked(s, func() (err error) { value, err = work(); return err }); err != nil {
+		return none, err
+	}
+	return value, nil
 }
 
 func (d *disk) do(s step, work func() error) error {
 	_, err := try(d, s, func() (struct{}, error) { return struct{}{}, work() })
 	return err
+}
+
+func (d *disk) doLocked(s step, work func() error) error {
+	return d.do(s, func() error { return d.locked(work) })
 }
 
 // close does not wait for a disk that has stalled.
@@ -121,7 +153,7 @@ func control(file *os.File, fn func(fd int) error) error {
 	return err
 }
 
-// flock returns errBusy if the lock cannot be had in time.
+// flock returns errBusy if it cannot get the lock within wait.
 func flock(file *os.File, how int, wait time.Duration) error {
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 4*time.Millisecond) {
 		err := control(file, func(fd int) error { return unix.Flock(fd, how|unix.LOCK_NB) })
@@ -135,7 +167,7 @@ func flock(file *os.File, how int, wait time.Duration) error {
 	}
 }
 
-// holding runs work under one of the brief locks, and closes the file.
+// withFlock runs work under a lock that is only ever held briefly, and closes the file.
 func (d *disk) withFlock(file *os.File, how int, work func(*os.File) error) error {
 	defer file.Close()
 	if err := flock(file, how, d.timeout*3/4); errors.Is(err, errBusy) {
@@ -143,8 +175,12 @@ func (d *disk) withFlock(file *os.File, how int, work func(*os.File) error) erro
 	} else if err != nil {
 		return err
 	}
-	// Closing is not enough: a mapping that a panic left behind would keep the lock.
+	// Closing the file is not enough: a memory map that a panic left behind would keep the lock.
 	defer func() { _ = flock(file, unix.LOCK_UN, 0) }()
+	// Work that was abandoned before it had the lock must not overwrite what other processes have done since.
+	if err := d.stalled(); err != nil {
+		return err
+	}
 	return work(file)
 }
 
@@ -172,9 +208,8 @@ func (d *disk) openAt(name string, flags int) (file *os.File, _ error) {
 	return file, nil
 }
 
-// open opens one of our files, and gives errPlanted for a link or anything else
-// in its place. Nobody else can write to the directory, so it cannot change between
-// the look and the opening.
+// open opens one of the cache's files, and returns errNotPrivate for a link or anything else in its place. No other
+// user can write to the directory, so none can swap the file between the check and the opening.
 func (d *disk) open(name string, flags int) (*os.File, error) {
 	st, err := d.stat(name)
 	if err != nil {
@@ -189,6 +224,8 @@ func (d *disk) open(name string, flags int) (*os.File, error) {
 	}
 	return file, err
 }
+
+func isAbsent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotPrivate) }
 
 // create makes an empty file, in place of whatever had the name.
 func (d *disk) create(name string) (*os.File, error) {
@@ -209,18 +246,23 @@ func makePrivate(file *os.File) (*os.File, error) {
 	return file, nil
 }
 
+// writeFile overwrites a file in place, so that a failure leaves the old text.
 func (d *disk) writeFile(name, text string) error {
-	file, err := d.create(name)
+	file, err := d.open(name, os.O_RDWR)
+	if isAbsent(err) {
+		file, err = d.create(name)
+	}
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	_, err = file.WriteString(text)
-	return err
+	if _, err := file.WriteString(text); err != nil {
+		return err
+	}
+	return file.Truncate(int64(len(text)))
 }
 
-// remove unlinks a file and empties it, so that its data and space are gone even
-// if another process has it open.
+// remove unlinks a file and empties it, so that its data and space are gone even if another process has it open.
 func (d *disk) remove(name string) error {
 	file, unopened := d.open(name, os.O_RDWR)
 	if errors.Is(unopened, fs.ErrNotExist) {
@@ -255,10 +297,9 @@ func (d *disk) names() ([]string, error) {
 	return dir.Readdirnames(0)
 }
 
-// bare strips the path from an error, for messages that name it themselves.
+// withoutPath strips the path from an error, for messages that name the path themselves.
 func withoutPath(err error) error {
-	var errno syscall.Errno
-	if errors.As(err, &errno) {
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
 		return errno
 	}
 	return err

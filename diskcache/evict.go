@@ -1,32 +1,36 @@
 package diskcache
 
 import (
+	"cmp"
 	"errors"
-	"io/fs"
-	"os"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warmdump/warmdump/index"
 )
 
-// A nightly dump is a loop, and evicting by recency gets no hits from a loop that
-// is larger than the cache. So live records make way only for something better.
-// Room is sought a step at a time, in this order:
+// A nightly dump is a loop, and evicting by recency gets no hits from a loop that is larger than the cache. So live
+// records are evicted only for more valuable ones. A session that needs room takes it a step at a time, in this order:
 //
 //  1. dead space, in any volume;
 //  2. records that have long been unused, in any volume;
-//  3. records of a volume that is much larger than ours;
-//  4. our own records of a class that is worth less.
+//  3. records of a volume that is much larger than its own;
+//  4. its own records of a less valuable class.
 //
-// Failing those, the class is refused.
+// If none of those makes room, the session refuses the class.
 const (
 	stepsInBudget = 16
-	// Packing for dead space alone must gain this part of the file: under pressure, and at Close.
+	retryPause    = 100 * time.Millisecond
+	// A file is packed for its dead space only if that frees 1/32 of it when room is short, or 1/4 at Close.
 	minGainUnderPressure = 32
 	minGainAtClose       = 4
 )
 
-// findRoom gives the region room for a record, or shuts the gate on its class.
-// It needs s.writing.
+// findRoom makes the region large enough for a record, or else starts refusing its class. It needs s.writing.
 func (s *session) findRoom(e Entry) error {
 	err := s.reserve(int64(e.Size))
 	var failed error
@@ -37,16 +41,16 @@ func (s *session) findRoom(e Entry) error {
 			}
 		}
 	}
-	after(func(usage, Entry) error { return nil }) // a commit frees what was held back for the index
+	after(func(usage, Entry) error { return nil }) // The commit alone frees the space that was set aside for the index.
 	if time.Now().After(s.nextSearch) {
 		after(s.freeDead)
 		after(s.freeUnused)
 		after(s.freeShare)
-		if isShortage(err) { // those scan every index, and will not do better at once
+		if isShortage(err) { // Those three read every index, and would find no more room at once.
 			s.nextSearch = time.Now().Add(refusalPeriod)
 		}
 	}
-	if errors.Is(err, errDiskFull) { // even if lesser records make way
+	if errors.Is(err, errDiskFull) { // The user is told even if evicting other classes makes room.
 		s.volume.warn(s.dir.describe(err).Error() + "; keeping less in it")
 	}
 	for lesser := Large; lesser > e.Class; lesser-- {
@@ -78,7 +82,7 @@ func (s *session) makeRoom(free func(usage, Entry) error, e Entry) error {
 
 func isShortage(err error) bool { return errors.Is(err, errNoRoom) || errors.Is(err, errDiskFull) }
 
-// wanted is how much to free: a whole step, so as not to be back at once.
+// bytesToFree returns a whole step of the budget, so that the next record does not have to look for room again.
 func bytesToFree(u usage, e Entry, steps int64) int64 {
 	return max(u.limit/steps, 2*int64(e.Size)) - min(u.freeForRecords(), 0)
 }
@@ -93,7 +97,7 @@ func (s *session) freeUnused(u usage, e Entry) error {
 	})
 }
 
-// eachVolume runs work on our volume and then the others, until there is room.
+// eachVolume runs work on the session's volume and then on the others, until there is room.
 func (s *session) eachVolume(u usage, e Entry, work func(*cacheFile, aliveFunc) error) error {
 	if err := ignoreBusy(s.ownVolume(work)); err != nil {
 		return err
@@ -102,35 +106,39 @@ func (s *session) eachVolume(u usage, e Entry, work func(*cacheFile, aliveFunc) 
 		if now, err := s.dir.usage(); err != nil || now.freeForRecords() >= int64(e.Size) {
 			return err
 		}
-		if other.id == s.id {
-			continue
-		}
-		if err := ignoreBusy(s.dir.otherVolume(other.id, false, func(c *cacheFile) error { return work(c, nil) })); err != nil {
-			return err
+		if other.id != s.id {
+			s.takeFrom(other.id, func(c *cacheFile) error { return work(c, nil) })
 		}
 	}
 	return nil
 }
 
-// freeShare evens out two volumes. Stopping well short of equal keeps them from
-// taking the same space from each other every night.
+// takeFrom runs work that frees space in another volume, and reports whether that succeeded. A volume that is busy or
+// fails is skipped. If the disk has stalled, the session's next call reports that.
+func (s *session) takeFrom(id string, work func(*cacheFile) error) bool {
+	err := s.dir.otherVolume(id, false, work)
+	if ignoreBusy(err) != nil && s.dir.stalled() == nil {
+		s.volume.warn(fmt.Sprintf("cache file %s: %v; taking no space from it", s.dir.pathOf(id, dataSuffix), withoutPath(err)))
+	}
+	return err == nil
+}
+
+// freeShare evicts from a much larger volume. It stops well before the two are equal, so that they do not take the same
+// space from each other every night.
 func (s *session) freeShare(u usage, e Entry) error {
 	for _, other := range u.volumes {
 		lead := other.bytes - u.of(s.id)
-		if lead < max(u.limit/stepsInBudget, 2*int64(e.Size)) {
-			break
-		}
-		err := s.dir.otherVolume(other.id, false, func(c *cacheFile) error {
+		evict := func(c *cacheFile) error {
 			return c.evict(nil, min(bytesToFree(u, e, stepsInBudget), lead/2), rankOf(Metadata))
-		})
-		if !errors.Is(err, errBusy) {
-			return err
+		}
+		if lead < max(u.limit/stepsInBudget, 2*int64(e.Size)) || s.takeFrom(other.id, evict) {
+			break
 		}
 	}
 	return nil
 }
 
-// displace shuts the gate on the class that it evicts, which would otherwise take the room back.
+// displace evicts records of a less valuable class, and refuses that class, which would otherwise take the room back.
 func (s *session) displace(u usage, e Entry, lesser Class) error {
 	s.admission.refuse(lesser)
 	return s.ownVolume(func(c *cacheFile, alive aliveFunc) error {
@@ -138,16 +146,16 @@ func (s *session) displace(u usage, e Entry, lesser Class) error {
 	})
 }
 
-// ownVolume runs work alone on our volume. It needs s.writing, and a rest before.
+// ownVolume runs work exclusively on the session's volume. It needs s.writing, and must follow endWriting.
 func (s *session) ownVolume(work func(*cacheFile, aliveFunc) error) error {
 	alive, err := s.aliveFunc()
 	if err != nil {
 		return err
 	}
-	return s.exclusively(0, func() error { return work(s.cacheFile, alive) })
+	return s.exclusively(func() error { return work(s.cacheFile, alive) })
 }
 
-// aliveFunc returns nil if the client's idea of what is alive may be out of date.
+// aliveFunc returns the client's function, or nil if a later run has opened the volume and the function may be stale.
 func (s *session) aliveFunc() (aliveFunc, error) {
 	alive := s.volume.alive.Load()
 	if alive == nil {
@@ -159,45 +167,38 @@ func (s *session) aliveFunc() (aliveFunc, error) {
 	return *alive, nil
 }
 
-// otherVolume runs work alone on a volume that is not ours, or gives errBusy. It
-// removes one that is broken, or that is empty and has long been unused.
+// otherVolume runs work exclusively on a volume that this process has not opened, or returns errBusy. It warns of any
+// damage that it finds.
 func (d *Dir) otherVolume(id string, overBudget bool, work func(*cacheFile) error) error {
-	err := d.visit(id, os.O_RDWR, new(counterSet), func(c *cacheFile) error {
+	counters := new(counterSet)
+	err := d.maintain(id, counters, func(c *cacheFile) error {
 		c.overBudget = overBudget
-		wait := time.Second // for another process that is doing the same
-		if !overBudget {
-			wait = 0
+		// Another process may be shrinking the volume too. Unlike a writer, it excludes even a shared lock.
+		if overBudget && c.lock(unix.LOCK_EX, time.Second) != nil && c.lock(unix.LOCK_SH, 0) != nil {
+			return errPacking
 		}
-		return c.exclusively(wait, func() error {
-			if err := work(c); err != nil {
-				return err
-			}
-			return c.checkWanted()
-		})
+		return c.exclusively(func() error { return cmp.Or(work(c), c.discardIfForgotten()) })
 	})
-	if err == nil || errors.Is(err, errBusy) {
-		return err
+	if problems := strings.Join(counters.problems(), "; "); problems != "" {
+		d.options.Warn(fmt.Sprintf("cache file %s: %s; dropped what was bad", d.pathOf(id, dataSuffix), problems))
 	}
-	if errors.Is(err, errGone) {
-		return nil
-	}
-	return d.discard(id)
+	return err
 }
 
-// checkWanted returns an error for a volume that is empty and has long been unused.
-func (c *cacheFile) checkWanted() error {
+// discardIfForgotten removes a volume that is empty and has long been unused.
+func (c *cacheFile) discardIfForgotten() error {
 	size, err := c.size()
 	if err != nil || size > headerSize {
 		return err
 	}
 	st, err := c.status()
-	if err == nil && c.dir.options.now().Sub(st.LastUse).Hours() > 24*unusedDays {
-		return fs.ErrNotExist
+	if err != nil || c.dir.options.now().Sub(st.LastUse).Hours() <= 24*unusedDays {
+		return err
 	}
-	return err
+	return c.dir.discard(c.id)
 }
 
-// finish is the work of Close.
+// finish commits, and reclaims dead space. It is the first half of Close.
 func (s *session) finish() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -210,41 +211,51 @@ func (s *session) finish() error {
 	return ignoreBusy(s.ownVolume(func(c *cacheFile, alive aliveFunc) error { return c.reclaim(alive, minGainAtClose) }))
 }
 
-// fit cuts the directory down if it is over its limit, or would be with so many more
-// bytes. The largest volumes lose first. One that cannot be cut down is removed, even
-// under a running dump.
+// fit shrinks the directory if it is over its limit, or would be with more bytes added. The largest volumes lose first.
+// The limit must hold, so a volume that cannot be shrunk to it is removed, even under a running dump. An error is
+// retried first, and never costs a volume while the directory is within its limit.
 func (d *Dir) fit(more int64) error {
-	const gentleRounds = 3
-	for round := 0; round < 2*gentleRounds; round++ {
+	const shrinkRounds, retries = 3, 8
+	for round, failures := 0, 0; ; {
 		u, err := d.usage()
-		if err != nil || len(u.volumes) == 0 || u.used <= u.limit && (more == 0 || u.free() >= more) {
+		overBudget := u.used > u.limit
+		if err != nil || len(u.volumes) == 0 || !overBudget && (more == 0 || u.free() >= more) {
 			return err
 		}
 		level := cutoffSize(u.volumes, more-u.freeForRecords())
+		var id string
 		for _, v := range slices.Backward(u.volumes) {
 			if v.bytes <= level {
 				continue
 			}
-			err := errBusy
-			if round < gentleRounds && level >= emptyVolume {
-				err = d.otherVolume(v.id, u.used > u.limit, func(c *cacheFile) error { return c.shrink(v.bytes, level) })
+			if id, err = v.id, errNoRoom; round < shrinkRounds && level >= emptyVolume {
+				err = d.otherVolume(id, overBudget, func(c *cacheFile) error { return c.shrink(v.bytes, level) })
 			}
-			if errors.Is(err, errBusy) {
-				// Its space may be all that is needed, so the level is worked out anew.
-				if err := d.discard(v.id); err != nil {
-					return err
-				}
-				round = min(round, 2*gentleRounds-2) - 1
+			if err != nil {
 				break
-			} else if err != nil {
-				return err
 			}
 		}
+		// A removal may free all that is needed, so the level is worked out again after each.
+		switch {
+		case id == "" || d.stalled() != nil:
+			return d.stalled()
+		case err == nil:
+			round++
+		case level < emptyVolume, overBudget && errors.Is(err, errBusy): // A dump that loses its volume says so itself.
+			err = d.discard(id)
+		case round < shrinkRounds && failures < retries:
+			time.Sleep(retryPause)
+			err, failures = nil, failures+1
+		case overBudget || round >= shrinkRounds || errors.Is(err, index.ErrFull):
+			err, round, failures = d.discardBecause(id, fmt.Errorf("it had to shrink and could not: %s", withoutPath(err).Error())), 0, 0
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return nil
 }
 
-// waterLevel returns the size to which the volumes, largest first, must be cut to free so much.
+// cutoffSize returns the size to which the volumes, sorted largest first, must be cut in order to free excess bytes.
 func cutoffSize(volumes []volumeUsage, excess int64) (level int64) {
 	var sum int64
 	for i, v := range volumes {

@@ -2,9 +2,9 @@ package diskcache
 
 import (
 	"bytes"
-	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -13,10 +13,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/warmdump/warmdump/index"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// eventful opens, resets, fills, evicts, packs and closes, so as to take every kind of step.
+// takeEveryStep opens, resets, fills, evicts, packs and closes a volume, so that every kind of step is taken.
 func takeEveryStep(r *rig, pieces []piece) (opened bool) {
 	d, err := OpenDir(r.path, r.options)
 	if err != nil {
@@ -48,12 +49,12 @@ func TestFailingDisk(t *testing.T) {
 		failing, cause := everyStep[trial%len(everyStep)], []error{syscall.ENOSPC, syscall.EROFS, syscall.EIO}[random.IntN(3)]
 		var countdown atomic.Int64
 		countdown.Store(int64(random.IntN(1 + trial/len(everyStep)*4%40)))
-		r.options.before = func(s step) error {
-			if s == failing && countdown.Add(-1) < 0 {
+		r.onSteps(func() error {
+			if countdown.Add(-1) < 0 {
 				return cause
 			}
 			return nil
-		}
+		}, failing)
 		opened := takeEveryStep(r, pieces)
 		lines := r.warnings()
 		if first := trial < len(everyStep); len(lines) > 1 || first && opened && len(lines) == 0 && failing != stepClose {
@@ -63,13 +64,13 @@ func TestFailingDisk(t *testing.T) {
 		r.run("b", pieces[:10])
 		r.wantHits("b", pieces[:10], size(pieces[:10]))
 		r.wantWarnings(0)
-		if r.wantSound(); t.Failed() {
+		if r.wantIntact(); t.Failed() {
 			t.Fatalf("in trial %d", trial)
 		}
 	}
 }
 
-// A short patience may also run out on a slow host, which ends in the same way.
+// On a slow host, a step that does not stall may exceed shortTimeout too. The tests expect the same outcome then.
 const shortTimeout = 200 * time.Millisecond
 
 func TestStalledDiskIsAbandoned(t *testing.T) {
@@ -80,13 +81,7 @@ func TestStalledDiskIsAbandoned(t *testing.T) {
 		r := newRig(t, MiB)
 		r.run("a", pieces)
 		r.options.timeout = shortTimeout
-		r.options.before = func(s step) error {
-			if s == stalling {
-				<-release
-				return syscall.EIO
-			}
-			return nil
-		}
+		r.onSteps(func() error { <-release; return syscall.EIO }, stalling)
 		trials.Go(func() {
 			opened := takeEveryStep(r, pieces)
 			if lines := r.warnings(); opened && len(lines) != 1 {
@@ -99,7 +94,7 @@ func TestStalledDiskIsAbandoned(t *testing.T) {
 	awaitAbandonedCalls(t)
 }
 
-// settle waits for abandoned calls, since one that was merely slow may yet make a file.
+// awaitAbandonedCalls waits until no abandoned call is running, since one that was merely slow may still create a file.
 func awaitAbandonedCalls(t *testing.T) {
 	stacks := make([]byte, 4*MiB)
 	for deadline := time.Now().Add(2 * time.Minute); bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("diskcache.try[")); {
@@ -110,16 +105,9 @@ func awaitAbandonedCalls(t *testing.T) {
 }
 
 func TestAbandonedReadLeavesTheCallersBufferAlone(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 1, 1, KiB, Small)
-	r.run("a", pieces)
+	r, pieces := warmRig(t, 1)
 	release := make(chan struct{})
-	r.options.before = func(s step) error {
-		if s == stepRead {
-			<-release
-		}
-		return nil
-	}
+	r.onSteps(func() error { <-release; return nil }, stepRead)
 	d := r.open()
 	v := d.Volume("a")
 	reads := []Read{{Entry: lookup(v, pieces)[0], Into: make([]byte, KiB)}}
@@ -142,10 +130,7 @@ func TestLockHeldForEver(t *testing.T) {
 		if suffix != "" {
 			path = r.file("a", suffix)
 		}
-		holder, err := os.Open(path)
-		r.check(err)
-		r.check(flock(holder, unix.LOCK_EX, time.Minute))
-		patient := r.options
+		holder, patient := r.lock(path, unix.LOCK_EX), r.options
 		r.options.timeout = shortTimeout
 		if d, err := OpenDir(r.path, r.options); err == nil {
 			v := d.Volume("a")
@@ -161,4 +146,199 @@ func TestLockHeldForEver(t *testing.T) {
 		r.options = patient
 		r.wantHits("a", pieces, 10*KiB)
 	}
+}
+
+// stalling opens volume "a" with pieces already cached, on a disk where every step takes as long as delay says.
+func (r *rig) stalling(pieces []piece) (v *Volume, delay *atomic.Int64) {
+	r.run("a", pieces)
+	delay = new(atomic.Int64)
+	r.onSteps(func() error { time.Sleep(time.Duration(delay.Load())); return nil }, everyStep...)
+	v = r.open().Volume("a")
+	r.options.before = nil
+	v.SetState([]byte("first"))
+	return v, delay
+}
+
+func TestVolumeComesBackAfterAStall(t *testing.T) {
+	pieces := files(1, 20, 1, KiB, Small)
+	for _, cause := range []string{"disk", "directory lock", "index lock"} {
+		bubble(t, func(r *rig) {
+			v, delay := r.stalling(pieces[:10])
+			release := func() error { delay.Store(0); return nil }
+			switch cause {
+			case "disk":
+				delay.Store(int64(3 * time.Minute))
+			case "directory lock":
+				release = r.lock(r.path, unix.LOCK_EX).Close
+			case "index lock":
+				release = r.lock(r.file("a", indexSuffix), unix.LOCK_SH).Close
+			}
+			goroutines, waited := runtime.NumGoroutine(), time.Duration(0)
+			for range 60 {
+				began := time.Now()
+				pass(r, v, pieces)
+				v.Commit()
+				v.dir.GiveWay()
+				waited += time.Since(began)
+				time.Sleep(5 * time.Second)
+			}
+			if more := runtime.NumGoroutine() - goroutines; waited > defaultTimeout || more > 8 {
+				r.Errorf("%s: callers waited for %v, and there are %d more goroutines", cause, waited, more)
+			}
+			r.check(release())
+			time.Sleep(5 * time.Minute)
+			if hits := pass(r, v, pieces); total(hits) != 10*KiB {
+				r.Errorf("%s: hits %v afterwards", cause, hits)
+			}
+			v.Close()
+			r.wantHits("a", pieces, 20*KiB)
+			r.wantWarnings(1)
+		})
+	}
+}
+
+func TestRecurringStallsCostLessAndLess(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.run("a", nil)
+		r.onSteps(func() error { time.Sleep(defaultTimeout + time.Second); return nil }, stepGrow)
+		v, stalls := r.open().Volume("a"), 0
+		for end := time.Now().Add(2 * time.Hour); time.Now().Before(end); time.Sleep(10 * time.Second) {
+			began := time.Now()
+			if store(v, files(1, 1, 1, KiB, Small)); time.Since(began) > 0 {
+				stalls++
+			}
+		}
+		if v.Close(); stalls < 5 || stalls > 12 {
+			r.Errorf("%d stalls in two hours", stalls)
+		}
+		r.wantWarnings(1)
+	})
+}
+
+func TestVolumeStaysOffIfItsRecordsMayNotMatchItsState(t *testing.T) {
+	pieces := files(1, 20, 1, KiB, Small)
+	for event, happen := range map[string]func(v, other *Volume, old Entry){
+		"lost State":    func(v, _ *Volume, _ Entry) { v.State() },
+		"lost Reset":    func(v, _ *Volume, _ Entry) { v.Reset() },
+		"lost SetState": func(v, _ *Volume, _ Entry) { v.SetState([]byte("second")) },
+		"lost new bytes": func(v, _ *Volume, old Entry) {
+			v.Store([]Item{{Key: old.Key, Version: 1, Data: []byte("new"), Old: old}})
+		},
+		"other SetState": func(_, other *Volume, _ Entry) { other.SetState([]byte("other")) },
+		"other Reset":    func(_, other *Volume, _ Entry) { other.Reset() },
+		"other Purge":    func(_, other *Volume, _ Entry) { _ = other.dir.Purge(VolumeID("a")) },
+	} {
+		for _, stallFirst := range []bool{false, true} {
+			bubble(t, func(r *rig) {
+				v, delay := r.stalling(pieces[:10])
+				other, old := r.open().Volume("a"), lookup(v, pieces)[0]
+				if delay.Store(int64(time.Minute)); stallFirst {
+					v.Report(Run{})
+				}
+				happen(v, other, old)
+				v.Report(Run{})
+				delay.Store(0)
+				state := other.State()
+				time.Sleep(time.Hour)
+				if hits := pass(r, v, pieces); total(hits) != 0 || v.Counters().Stored != 0 || string(other.State()) != string(state) {
+					r.Errorf("%s: hits %v, counters %+v, state %q", event, hits, v.Counters(), other.State())
+				}
+			})
+		}
+	}
+}
+
+// A second volume makes room in a full cache, under the same budget or a smaller one, and one step fails.
+func TestOneErrorNeverRemovesAnotherVolume(t *testing.T) {
+	t.Parallel()
+	pieces := files(1, 40, 1, 16*KiB, Large)
+	for _, budget := range []int64{700 * KiB, 400 * KiB} {
+		for failing, steps := int64(1), new(atomic.Int64); failing <= steps.Load()+1; failing++ {
+			r := newRig(t, 700*KiB)
+			r.run("a", pieces)
+			steps.Store(0)
+			r.options.Budget, r.options.before = budget, func(step) error {
+				if steps.Add(1) == failing {
+					return syscall.EMFILE
+				}
+				return nil
+			}
+			if d, err := OpenDir(r.path, r.options); err == nil {
+				v := d.Volume("b")
+				pass(t, v, pieces[:6])
+				v.Close()
+				if d.Close(); du(r.path) > budget {
+					t.Errorf("step %d failed, and %d bytes are left", failing, du(r.path))
+				}
+			}
+			if r.sizeOf(r.file("a", dataSuffix)) < 100*KiB {
+				t.Fatalf("step %d failed, and the other volume was emptied", failing)
+			}
+		}
+	}
+}
+
+func TestLossesAreReported(t *testing.T) {
+	for cause, breakVolume := range map[string]func(*rig){
+		"unknown format":     func(r *rig) { r.write(r.file("a", dataSuffix), noise()) },
+		"budget file":        func(r *rig) { r.write(r.path+"/"+budgetFile, []byte("1")); r.options.Budget = 0 },
+		"input/output error": func(r *rig) { r.onSteps(func() error { return syscall.EIO }, stepIndexRead) },
+		"moving its records": func(r *rig) { r.lock(r.file("a", dataSuffix), unix.LOCK_EX) },
+	} {
+		bubble(t, func(r *rig) {
+			r.run("a", files(1, 40, 1, 16*KiB, Large))
+			r.options.Budget = 400 * KiB
+			breakVolume(r)
+			r.open()
+			if lines := r.warnings(); r.options.Budget != 0 && du(r.path) > 400*KiB || len(lines) != 1 || !strings.Contains(lines[0], cause) {
+				r.Errorf("%s: %d bytes, warnings %q", cause, du(r.path), lines)
+			}
+		})
+	}
+}
+
+func TestUnreadVolumeDoesNotCountAsUnused(t *testing.T) {
+	r := newRig(t, 0)
+	r.run("a", nil)
+	d := r.open()
+	r.onSteps(func() error { return syscall.EIO }, stepHeader)
+	d.before = r.options.before
+	if list, err := d.List(); err != nil || list.Volumes[0].UnusedFor(time.Hour) {
+		t.Errorf("%+v, %v", list, err)
+	}
+}
+
+func TestNewVolumeDoesNotRemoveABusyOne(t *testing.T) {
+	r := newRig(t, 400*KiB)
+	r.run("a", files(1, 40, 1, 16*KiB, Large))
+	r.lock(r.file("a", dataSuffix), unix.LOCK_SH)
+	r.run("b", nil)
+	r.wantWarnings(1)
+	r.wantHits("a", files(1, 10, 1, 16*KiB, Large), 160*KiB)
+}
+
+func TestWrongRecordInALockedVolumeCostsOnlyItself(t *testing.T) {
+	bubble(t, func(r *rig) {
+		pieces := files(1, 10, 1, KiB, Small)
+		r.run("a", pieces)
+		holder := r.lock(r.file("a", dataSuffix), unix.LOCK_EX)
+		pieces[3].edit = 1
+		v := r.open().Volume("a")
+		store(v, pieces)
+		v.Close()
+		r.check(holder.Close())
+		r.wantHits("a", pieces, 9*KiB)
+	})
+}
+
+func TestPassingShortageOfSpaceKeepsTheVolume(t *testing.T) {
+	r, pieces := warmRig(t, 10)
+	r.onSteps(func() error { return index.ErrFull }, stepIndexCommit)
+	d := r.open()
+	v := d.Volume("a")
+	d.options.space = func(int) (int64, int64, error) { return 100 * MiB, 9 * MiB, nil }
+	v.SetAlive(aliveIn(pieces[1:]))
+	v.Close()
+	r.wantWarnings(1)
+	r.wantHits("a", pieces, size(pieces))
 }

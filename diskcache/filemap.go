@@ -8,19 +8,20 @@ import (
 )
 
 const (
-	// unusedDays outlasts a monthly level 0, and the lag of Entry.Used.
+	// A record counts as unused after unusedDays, which is longer than a month between level 0 dumps plus the lag of
+	// Entry.Used.
 	unusedDays = 40
 
 	minCell  = 4 << 20
 	maxCells = 8 << 10
-	// looseness: a stretch is worth rewriting if one part in so many is waste.
+	// A segment is worth rewriting if 1/wasteDivisor of it is dead space.
 	wasteDivisor = 8
 )
 
-// aliveFunc tells whether a version is still wanted. Nil wants all.
+// aliveFunc reports whether a version is still needed. A nil function keeps every version.
 type aliveFunc = func(object, version uint64) bool
 
-// rank is the order of eviction: the long unused, then the classes from Large up.
+// rank is the order of eviction. Records that have long been unused go first, and then the classes from Large up.
 type rank int
 
 const (
@@ -30,25 +31,25 @@ const (
 
 func rankOf(class Class) rank { return rank(index.Classes - class) }
 
-// survey is a map of a cache file, drawn from its index in bounded memory.
+// fileMap sums up where the records of a cache file lie. It is built from the index, in bounded memory.
 type fileMap struct {
-	size     int64 // of the file
+	size     int64
 	cellSize int64
 	cells    []cell
 	entries  int64
 	today    uint16
 }
 
-// cell sums up the records that begin in one part of the file.
+// cell sums up the records that begin in one part of the file. Its extent runs from the first record's start to the last
+// record's end.
 type cell struct {
-	extent                  // from the first one's start to the last one's end
+	extent
 	bytes                   [ranks]int64
 	entries                 int
 	firstObject, lastObject uint64
 }
 
-// survey drops the entries that keep does not want, or that lie outside the file,
-// and maps the rest.
+// mapFile drops the entries that keep rejects or that lie outside the file, and maps the rest.
 func (c *cacheFile) mapFile(keep func(Entry) bool) (*fileMap, error) {
 	size, err := c.size()
 	if err != nil {
@@ -72,7 +73,7 @@ func (c *cacheFile) mapFile(keep func(Entry) bool) (*fileMap, error) {
 	})
 }
 
-// surveyAlive is a survey that drops dead versions.
+// mapLiveRecords drops dead versions, and maps the rest.
 func (c *cacheFile) mapLiveRecords(alive aliveFunc) (*fileMap, error) {
 	var dead Counters
 	defer func() { c.counters.add(dead) }()
@@ -93,10 +94,10 @@ func (s *fileMap) rank(e Entry) rank {
 	return rankOf(e.Class)
 }
 
-// stretch is a cell with the small gap after it, or a large gap alone.
+// segment is either a cell with the small gap after it, or a large gap.
 type segment struct {
 	cell
-	rewrite bool // its records are to be moved, and its space filled
+	rewrite bool // The segment's records are to be moved, and its space reused.
 }
 
 func (s *segment) waste() int64 {
@@ -107,9 +108,9 @@ func (s *segment) waste() int64 {
 	return max(waste, 0)
 }
 
-// plan divides the file, up to its last record, into stretches. It picks those
-// that are worth rewriting, and more if that gains less than is wanted, and then
-// those at the end whose records will fill the others. It returns the likely gain.
+// plan divides the file, up to its last record, into segments, and returns how many bytes packing is likely to free. It
+// marks the segments that are worth rewriting, more of them if those free less than want, and then the segments at the
+// end whose records will fill the gaps.
 func (s *fileMap) plan(want int64) (segments []segment, gain int64) {
 	end := int64(headerSize)
 	for _, c := range s.cells {
@@ -129,8 +130,8 @@ func (s *fileMap) plan(want int64) (segments []segment, gain int64) {
 	for i := range segments {
 		order[i] = &segments[i]
 	}
-	part := func(s *segment) float64 { return float64(s.waste()) / float64(max(s.size(), 1)) }
-	slices.SortStableFunc(order, func(a, b *segment) int { return cmp.Compare(part(b), part(a)) })
+	wasteFraction := func(s *segment) float64 { return float64(s.waste()) / float64(max(s.size(), 1)) }
+	slices.SortStableFunc(order, func(a, b *segment) int { return cmp.Compare(wasteFraction(b), wasteFraction(a)) })
 	gain = s.size - end
 	for _, st := range order {
 		if st.waste() == 0 || st.waste()*wasteDivisor < st.size() && gain >= want {

@@ -8,8 +8,10 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/warmdump/warmdump/index"
@@ -28,21 +30,21 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// noise is the incompressible stuff that pieces are cut from.
+// noise returns the incompressible bytes that pieces are taken from.
 var noise = sync.OnceValue(func() []byte {
 	out := make([]byte, 2*MaxItem)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(out)
 	return out
 })
 
-// piece is one part of a made-up volume. Its bytes follow from its fields.
+// piece is one part of a synthetic volume. Its fields determine its bytes.
 type piece struct {
 	key            Key
 	version, stamp uint64
 	class          Class
 	length         int
-	text           bool   // compressible
-	edit           uint64 // changes the bytes under the same version
+	text           bool   // The bytes are compressible.
+	edit           uint64 // Another edit gives other bytes under the same version.
 }
 
 func (p piece) data() []byte {
@@ -63,7 +65,7 @@ func files(first uint64, count, parts, length int, class Class) (pieces []piece)
 	return pieces
 }
 
-// mixed returns a volume of about so many bytes, with pieces of every class.
+// mixed returns a volume of about total bytes, with directories, small files and large files.
 func mixed(r *rand.Rand, total, largePiece int) (pieces []piece) {
 	for object := uint64(2); total > 0; object++ {
 		var file []piece
@@ -223,7 +225,7 @@ func (r *rig) check(err error) {
 	}
 }
 
-// run is one whole dump.
+// run does what one whole dump does, and returns its hits and counters.
 func (r *rig) run(name string, pieces []piece) ([index.Classes]int64, Counters) {
 	r.Helper()
 	d := r.open()
@@ -242,7 +244,7 @@ func (r *rig) wantHits(name string, pieces []piece, want int64) {
 	}
 }
 
-func (r *rig) wantSound() {
+func (r *rig) wantIntact() {
 	r.Helper()
 	d := r.open()
 	defer d.Close()
@@ -271,6 +273,13 @@ func (r *rig) write(path string, data []byte) {
 	r.check(os.WriteFile(path, data, 0o600))
 }
 
+// warmRig returns a rig whose volume "a" holds count pieces of 1 KiB.
+func warmRig(t *testing.T, count int) (*rig, []piece) {
+	r, pieces := newRig(t, 0), files(1, count, 1, KiB, Small)
+	r.run("a", pieces)
+	return r, pieces
+}
+
 func (r *rig) sizeOf(path string) int64 {
 	r.Helper()
 	info, err := os.Stat(path)
@@ -278,8 +287,8 @@ func (r *rig) sizeOf(path string) int64 {
 	return info.Size()
 }
 
-// du measures the directory as the greater of its apparent and allocated sizes.
-// The files are measured until they hold still, so that the sum is of one moment.
+// du measures the directory as the greater of its apparent and allocated sizes. It repeats until two measurements agree,
+// so that the sizes belong to one moment.
 func du(path string) (sum int64) {
 	measure := func() (sizes []int64) {
 		names, _ := filepath.Glob(filepath.Join(path, "*"))
@@ -300,16 +309,59 @@ func du(path string) (sum int64) {
 	return sum
 }
 
-// watchBudget checks the directory's size before every step that may follow growth.
-func (r *rig) watchBudget() {
+// onSteps runs hook before each step of the given kinds, in the directories that are opened from now on.
+func (r *rig) onSteps(hook func() error, steps ...step) {
 	r.options.before = func(s step) error {
-		if s == stepWrite || s == stepIndexCommit || s == stepClose {
-			if used := du(r.path); used > r.options.Budget {
-				r.Errorf("the directory holds %d bytes, over its budget of %d", used, r.options.Budget)
-			}
+		if slices.Contains(steps, s) {
+			return hook()
 		}
 		return nil
 	}
+}
+
+// countSteps returns a counter of the steps of the given kinds.
+func (r *rig) countSteps(steps ...step) *atomic.Int64 {
+	count := new(atomic.Int64)
+	r.onSteps(func() error { count.Add(1); return nil }, steps...)
+	return count
+}
+
+// watchBudget checks the directory's size before every step that may follow growth.
+func (r *rig) watchBudget() {
+	r.onSteps(func() error {
+		if used := du(r.path); used > r.options.Budget {
+			r.Errorf("the directory holds %d bytes, over its budget of %d", used, r.options.Budget)
+		}
+		return nil
+	}, stepWrite, stepIndexCommit, stepClose)
+}
+
+// lock takes a flock as another process would. Closing the returned file releases it.
+func (r *rig) lock(path string, how int) *os.File {
+	holder, err := os.Open(path)
+	r.check(err)
+	r.Cleanup(func() { holder.Close() })
+	r.check(flock(holder, how, time.Minute))
+	return holder
+}
+
+// bubble runs a test with the default timeout on a simulated clock. It fails if a goroutine is left behind.
+func bubble(t *testing.T, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 0)
+		r.options.timeout = defaultTimeout
+		test(r)
+	})
+}
+
+// entries returns changes that put count entries into an index, with the given number of parts to each object. Only every
+// second object and part is used.
+func entries(first, count, parts uint64) (puts []index.Change) {
+	for i := range count {
+		key := Key{Object: first + i/parts*2, Part: i % parts * 2}
+		puts = append(puts, index.Change{Entry: Entry{Key: key, Version: key.Object, Offset: headerSize, Size: 1, Length: 1}})
+	}
+	return puts
 }
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 1)) }

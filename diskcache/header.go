@@ -15,18 +15,18 @@ import (
 //	sum  length  contents
 //	 8     4      length
 //
-// The client's state lives here, and not in a file of its own, so that no crash or
-// restored backup can pair it with other records than those it speaks of.
+// The client's state is kept here, and not in a file of its own, so that no crash or restored backup can pair it with
+// records that it does not describe.
 var (
-	identitySlot = slot{0, 4 << 10}         // magic, epoch, the volume's name
-	stateSlot    = slot{4 << 10, 16 << 10}  // the client's notes
-	statusSlot   = slot{16 << 10, 24 << 10} // a status, as JSON
+	identitySlot = slot{0, 4 << 10}         // It holds the magic, the epoch and the volume's name.
+	stateSlot    = slot{4 << 10, 16 << 10}  // It holds the client's state.
+	statusSlot   = slot{16 << 10, 24 << 10} // It holds a status, as JSON.
 )
 
 const (
 	headerSize = 24 << 10
 	slotFrame  = 12
-	magic      = "warmdump cache 1" // the digit is the format's version
+	magic      = "warmdump cache 1" // The digit is the format's version.
 	maxName    = 4000
 )
 
@@ -64,10 +64,10 @@ func (s slot) write(file *os.File, contents []byte) error {
 
 func (s slot) sum(contents []byte) uint64 { return xxh3.HashSeed(contents, uint64(s.from)) }
 
-// identity tells one cache file from all others, earlier ones of its volume included.
+// identity distinguishes a cache file from all others, including earlier files of the same volume.
 type identity struct {
 	epoch uint64
-	name  string // at most maxName bytes of it
+	name  string // A long name is cut to maxName bytes.
 }
 
 func (i identity) encode() []byte {

@@ -18,12 +18,12 @@ const (
 	childBudget   = 2 * MiB
 )
 
-// child is the job of another process on the same directory.
+// child describes the work of another process on the same directory.
 type child struct {
 	path   string
 	seed   int
 	rounds int
-	killAt int // the step at about which it sends itself SIGKILL; 0 for never
+	killAt int // The child sends itself SIGKILL at about this step, unless it is 0.
 }
 
 func (c child) command(t *testing.T) *exec.Cmd {
@@ -41,7 +41,7 @@ func (child) Errorf(format string, args ...any) {
 	os.Exit(1)
 }
 
-// nightOf is one of a few states of a volume that is half as large as the budget.
+// nightOf returns one of four states of a volume that is half as large as the budget.
 func nightOf(night int) []piece {
 	pieces := mixed(seeded(1), childBudget/2, 16*KiB)
 	for i := range pieces {
@@ -106,7 +106,7 @@ func TestKillsLeaveNothingToRepair(t *testing.T) {
 			t.Errorf("%d bytes", used)
 		}
 		if trial%2 == 0 {
-			r.wantSound()
+			r.wantIntact()
 		}
 		name, pieces := fmt.Sprint(trial%3), nightOf(trial)[:100]
 		r.run(name, pieces)
@@ -143,7 +143,7 @@ func TestCrowdKeepsOneBudget(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	r.wantSound()
+	r.wantIntact()
 }
 
 func TestHandlesFillOneVolumeTogether(t *testing.T) {
@@ -186,19 +186,13 @@ func TestManyObjects(t *testing.T) {
 	if got := r.sizeOf(r.file("a", indexSuffix)); got > int64(count)*48 {
 		t.Errorf("an index of %d bytes for %d objects", got, count)
 	}
-	var reads atomic.Int64
-	r.options.before = func(s step) error {
-		if s == stepIndexRead {
-			reads.Add(1)
-		}
-		return nil
-	}
+	reads := r.countSteps(stepIndexRead)
 	began := time.Now()
 	v := r.open().Volume("a")
 	hits := pass(t, v, pieces[count/2:][:1])
 	t.Logf("%d objects opened in %v, with an index of %d bytes", count, time.Since(began), r.sizeOf(r.file("a", indexSuffix)))
 	if v.Close(); total(hits) != 16 || reads.Load() > 3 {
-		t.Errorf("hits %v after %d looks at the index", hits, reads.Load())
+		t.Errorf("hits %v after %d reads of the index", hits, reads.Load())
 	}
 	r.wantHits("a", pieces, size(pieces))
 }

@@ -6,21 +6,23 @@ import (
 	"io/fs"
 	"math"
 	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/warmdump/warmdump/index"
 )
 
-// Space comes back only from the end of a cache file, since not every system can
-// punch holes: records slide down into the gaps, and the file is cut. Everything
-// here needs the cache file's flock, exclusively.
+// Space is freed only at the end of a cache file, since not every system can punch holes. Packing moves records down
+// into the gaps, and then cuts the file. Everything in this file needs the cache file's flock, exclusively.
 const (
-	packEntries = 32 << 10 // sorted in memory at once
-	moveBytes   = 16 << 20 // out of the index at once, and so lost to a crash
-	indexSlack  = 64 << 10 // an index is rewritten once it is over twice its due size by this much
+	packEntries = 32 << 10 // At most this many entries are sorted in memory at once.
+	moveBytes   = 16 << 20 // At most this much is out of the index at once, and so can be lost in a crash.
+	indexSlack  = 64 << 10 // An index is rewritten once it exceeds twice its expected size by this much.
 )
 
-// reconcile makes the file and the index agree on where the records end, which
-// they do not after a kill, or if either was cut or replaced.
+// reconcile makes the file and the index agree on where the records end. They disagree after a kill, or if either was cut
+// or replaced.
 func (c *cacheFile) reconcile() error {
 	end, err := c.index.End()
 	if err != nil {
@@ -41,11 +43,7 @@ func (c *cacheFile) reconcile() error {
 
 // cut ends the file at an offset that no entry reaches past.
 func (c *cacheFile) cut(end int64) error {
-	known, err := c.index.End()
-	if err == nil && known > end {
-		err = c.index.SetEnd(end)
-	}
-	if err != nil {
+	if err := c.index.LowerEnd(end); err != nil {
 		return err
 	}
 	return c.dir.do(stepCut, func() error {
@@ -56,13 +54,13 @@ func (c *cacheFile) cut(end int64) error {
 	})
 }
 
-// tidy drops dead versions, and packs the file if that gains one part in worth.
-func (c *cacheFile) reclaim(alive aliveFunc, worth int64) error {
+// reclaim drops dead versions, and packs the file if that frees at least 1/divisor of it.
+func (c *cacheFile) reclaim(alive aliveFunc, divisor int64) error {
 	s, err := c.mapLiveRecords(alive)
 	if err != nil {
 		return err
 	}
-	if segments, gain := s.plan(0); gain > 0 && gain*worth >= s.size-headerSize {
+	if segments, gain := s.plan(0); gain > 0 && gain*divisor >= s.size-headerSize {
 		if err := c.pack(segments); err != nil {
 			return err
 		}
@@ -70,16 +68,16 @@ func (c *cacheFile) reclaim(alive aliveFunc, worth int64) error {
 	return c.compactIndex(s.entries)
 }
 
-// evict frees about so many bytes, if dead space and records up to a rank come
-// to that. Within a rank the end of the file goes first, which needs least moving.
-func (c *cacheFile) evict(alive aliveFunc, want int64, most rank) error {
+// evict frees about want bytes, from dead space and from records up to maxRank. Within a rank, the records at the end of
+// the file go first, since that moves the fewest others.
+func (c *cacheFile) evict(alive aliveFunc, want int64, maxRank rank) error {
 	s, err := c.mapLiveRecords(alive)
 	if err != nil {
 		return err
 	}
 	_, gain := s.plan(0)
 	quotas, freed := make([][ranks]int64, len(s.cells)), gain
-	for r := unusedRank; r <= most; r++ {
+	for r := unusedRank; r <= maxRank; r++ {
 		for i := len(s.cells) - 1; i >= 0 && freed < want; i-- {
 			quotas[i][r] = min(s.cells[i].bytes[r], want-freed)
 			freed += quotas[i][r]
@@ -108,7 +106,7 @@ func (c *cacheFile) evict(alive aliveFunc, want int64, most rank) error {
 	return c.compactIndex(after.entries)
 }
 
-// shrink takes the volume's two files from one size down to about another.
+// shrink reduces the total size of the volume's two files from one size to about another.
 func (c *cacheFile) shrink(from, to int64) error {
 	size, err := c.size()
 	if err != nil {
@@ -122,14 +120,13 @@ func (c *cacheFile) shrink(from, to int64) error {
 	return c.evict(nil, want, rankOf(Metadata))
 }
 
-// holes hands out the space of the loose stretches, in order.
+// holes allocates the space of the segments that are being rewritten, in order.
 type holes struct {
 	free []extent
-	end  int64 // of the last record that has a place
+	end  int64 // The last record that has been placed ends here.
 }
 
-// place finds a record a place no further on than its own, so that it overwrites
-// only records that have already been read.
+// place finds a record an offset no higher than its own, so that it overwrites only records that have already been read.
 func (h *holes) place(e Entry) (int64, bool) {
 	for ; len(h.free) > 0 && h.free[0].from <= e.Offset; h.free = h.free[1:] {
 		if hole := &h.free[0]; hole.size() >= int64(e.Size) {
@@ -142,7 +139,7 @@ func (h *holes) place(e Entry) (int64, bool) {
 	return 0, false
 }
 
-// pack slides the records of the loose stretches together, and cuts the file.
+// pack closes the gaps in the segments that are marked for rewriting, and cuts the file.
 func (c *cacheFile) pack(segments []segment) error {
 	h := holes{end: headerSize}
 	for _, s := range segments {
@@ -172,7 +169,7 @@ func (c *cacheFile) pack(segments []segment) error {
 	return c.cut(h.end)
 }
 
-// entriesIn returns the entries of the records in some stretches, in offset order.
+// entriesIn returns the entries of the records in some segments, in offset order.
 func (c *cacheFile) entriesIn(segments []segment) ([]Entry, error) {
 	first, last, count := uint64(math.MaxUint64), uint64(0), 0
 	for _, s := range segments {
@@ -192,14 +189,12 @@ func (c *cacheFile) entriesIn(segments []segment) ([]Entry, error) {
 	return found, err
 }
 
-// move moves the first few records, and returns the rest. They leave the index
-// meanwhile, so that neither a reader nor a crash finds an entry without its record.
+// move moves the first few records, and returns the rest. The records are out of the index while they move, so that no
+// entry is ever without its record, for a reader or after a crash.
 func (c *cacheFile) move(entries []Entry, h *holes) ([]Entry, error) {
-	var (
-		drops, puts []index.Change
-		movers      []Entry
-		places      []int64
-	)
+	var drops, puts []index.Change
+	var movers []Entry
+	var places []int64
 	for bytes := 0; len(entries) > 0 && bytes < moveBytes && len(drops) < batchEntries; entries = entries[1:] {
 		e := entries[0]
 		at, ok := h.place(e)
@@ -210,67 +205,70 @@ func (c *cacheFile) move(entries []Entry, h *holes) ([]Entry, error) {
 			movers, places, bytes = append(movers, e), append(places, at), bytes+int(e.Size)
 		}
 	}
-	sortChanges(drops)
-	if err := c.index.Apply(drops); err != nil || len(movers) == 0 {
+	if err := retry(func() error { return c.index.Apply(drops) }); err != nil || len(movers) == 0 {
 		return entries, err
 	}
 	buffer := buffers.Get().(*[bufferSize]byte)
-	out, outAt := buffer[:0], places[0]
-	err := c.readRecords(len(movers), func(n int) Entry { return movers[n] }, false, func(n int, record []byte) error {
-		e := movers[n]
-		if len(record) != int(e.Size) || !hasHeader(record, e) {
-			return nil
-		}
-		if places[n] != outAt+int64(len(out)) || len(out)+len(record) > bufferSize {
-			if err := c.writeAt(out, outAt); err != nil {
-				return err
+	out, outAt, done := buffer[:0], places[0], 0
+	copyRecord := func(_ int, record []byte) error {
+		if e := movers[done]; len(record) == int(e.Size) && hasHeader(record, e) {
+			if e.Offset = places[done]; e.Offset != outAt+int64(len(out)) || len(out)+len(record) > bufferSize {
+				if err := c.writeAt(out, outAt); err != nil {
+					return err
+				}
+				out, outAt = out[:0], e.Offset
 			}
-			out, outAt = out[:0], places[n]
+			out, puts = append(out, record...), append(puts, index.Change{Entry: e})
 		}
-		e.Offset = places[n]
-		out, puts = append(out, record...), append(puts, index.Change{Entry: e})
+		done++
 		return nil
+	}
+	err := retry(func() error {
+		rest := movers[done:]
+		if err := c.readRecords(len(rest), func(n int) Entry { return rest[n] }, false, copyRecord); err != nil {
+			return err
+		}
+		if err := cmp.Or(c.writeAt(out, outAt), c.sync(extent{places[0], outAt + int64(len(out))})); err != nil {
+			return err
+		}
+		return c.index.Apply(puts)
 	})
-	if err == nil {
-		err = c.writeAt(out, outAt)
-	}
-	if err == nil {
-		buffers.Put(buffer)
-		err = c.sync(extent{places[0], outAt + int64(len(out))})
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, index.ErrFull) {
 		return nil, err
 	}
-	sortChanges(puts)
-	if err := c.index.Apply(puts); !errors.Is(err, index.ErrFull) {
-		return entries, err
-	}
+	buffers.Put(buffer)
 	return entries, nil
+}
+
+// retry repeats work twice if a system call fails, since records that are left out of the index are lost.
+func retry(work func() error) error {
+	err := work()
+	for left := 2; left > 0 && errors.As(err, new(unix.Errno)); left-- {
+		time.Sleep(retryPause)
+		err = work()
+	}
+	return err
 }
 
 // compactIndex rewrites an index that is mostly free pages, since bbolt's file never shrinks.
 func (c *cacheFile) compactIndex(entries int64) error {
 	d, fresh := c.dir, c.fileName(newIndexSuffix)
-	worthwhile, err := try(&d.disk, stepOpen, func() (worthwhile bool, err error) {
-		err = d.locked(func() error {
-			if err := c.checkLength(0); err != nil {
-				return err
-			}
-			st, err := d.stat(c.fileName(indexSuffix))
-			if errors.Is(err, fs.ErrNotExist) {
-				return errGone
-			}
-			// A kill may have left a half-written one.
-			if err := cmp.Or(err, d.remove(fresh)); err != nil || st.Size <= indexSlack+2*entries*index.EntryBytes {
-				return err
-			}
-			u, err := d.measure()
-			if worthwhile = c.overBudget || u.free() >= index.MinSize+entries*index.EntryBytes; err != nil || !worthwhile {
-				return err
-			}
-			return d.writeFile(fresh, "")
-		})
-		return worthwhile, err
+	worthwhile, err := tryLocked(&d.disk, stepOpen, func() (bool, error) {
+		if err := c.checkLength(0); err != nil {
+			return false, err
+		}
+		st, err := d.stat(c.fileName(indexSuffix))
+		if errors.Is(err, fs.ErrNotExist) {
+			return false, errGone
+		}
+		// A kill may have left a half-written copy.
+		if err := cmp.Or(err, d.remove(fresh)); err != nil || st.Size <= indexSlack+2*entries*index.EntryBytes {
+			return false, err
+		}
+		if u, err := d.measure(); err != nil || !c.overBudget && u.free() < index.MinSize+entries*index.EntryBytes {
+			return false, err
+		}
+		return true, d.writeFile(fresh, "")
 	})
 	if err != nil || !worthwhile {
 		return err
@@ -286,7 +284,10 @@ func (c *cacheFile) compactIndex(entries int64) error {
 	if failed != nil && !errors.Is(failed, index.ErrFull) {
 		return failed
 	}
-	return c.withHeader(func() error {
+	return d.doLocked(stepHeader, func() error {
+		if err := c.checkLength(headerSize); err != nil {
+			return err
+		}
 		if failed != nil {
 			return d.remove(fresh)
 		}

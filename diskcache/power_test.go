@@ -13,13 +13,13 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// moment is a volume's files just before a step.
+// moment holds the contents of a volume's files just before a step.
 type moment struct {
-	synced, data, index []byte // synced is the cache file as of the last sync that is known to be over
+	synced, data, index []byte // synced is the cache file as of the last sync that is known to have finished.
 	committed           []piece
 }
 
-// dataAfterCrash keeps each sector that was not synced, or not, and likewise the length.
+// dataAfterCrash keeps or loses each unsynced sector at random, and likewise the unsynced length.
 func (m moment) dataAfterCrash(r *rand.Rand) []byte {
 	out := make([]byte, len(m.data))
 	copy(out, m.synced)
@@ -34,8 +34,8 @@ func (m moment) dataAfterCrash(r *rand.Rand) []byte {
 	return out
 }
 
-// indexAfterCrash is part of the way to the next moment. bbolt syncs its pages
-// before it writes a meta page, so those two stay as they were.
+// indexAfterCrash returns the index with some of the next moment's sectors written. bbolt syncs its other pages before it
+// writes a meta page, so the two meta pages stay as they were.
 func (m moment) indexAfterCrash(r *rand.Rand, next moment) []byte {
 	out := bytes.Clone(m.index)
 	if len(next.index) != len(out) {
@@ -87,7 +87,7 @@ func record(r *rig) *recorder {
 	return rec
 }
 
-// promise says what must survive from now on.
+// mustSurvive sets the pieces that a crash must not lose from now on.
 func (rec *recorder) mustSurvive(pieces []piece) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
@@ -111,7 +111,7 @@ func TestPowerLoss(t *testing.T) {
 				committed = append(committed, part...)
 				rec.mustSurvive(committed)
 			}
-			rec.mustSurvive(nil) // Close may move records, which are out of the index meanwhile
+			rec.mustSurvive(nil) // Close may move records, which are out of the index meanwhile.
 			v.Close()
 			pieces, committed = slices.Clone(pieces), nil
 			for i := range pieces {
@@ -125,7 +125,7 @@ func TestPowerLoss(t *testing.T) {
 			m := moments[random.IntN(len(moments)-1):]
 			after.write(after.file("a", dataSuffix), m[0].dataAfterCrash(random))
 			after.write(after.file("a", indexSuffix), m[0].indexAfterCrash(random, m[1]))
-			after.wantSound()
+			after.wantIntact()
 			v := after.open().Volume("a")
 			if hits := pass(t, v, m[0].committed); total(hits) != size(m[0].committed) {
 				t.Errorf("%d of %d committed bytes were kept", total(hits), size(m[0].committed))

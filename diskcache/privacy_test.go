@@ -99,9 +99,7 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 }
 
 func TestDirectoryMayBeASymlink(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 10, 1, KiB, Small)
-	r.run("a", pieces)
+	r, pieces := warmRig(t, 10)
 	r.check(os.Symlink(r.path, r.path+".link"))
 	r.path += ".link"
 	r.wantHits("a", pieces, size(pieces))
@@ -122,7 +120,7 @@ func TestMistypedHomeDirectoryIsLeftAsItWas(t *testing.T) {
 	r.wantHits("a", pieces, size(pieces))
 	r.check(r.open().Purge(VolumeID("a")))
 	r.wantMode(r.path, fs.ModeDir|0o755)
-	if left, err := os.ReadDir(r.path); err != nil || len(left) != len(theirs)+1 { // and the budget
+	if left, err := os.ReadDir(r.path); err != nil || len(left) != len(theirs)+1 { // The budget file is left too.
 		t.Errorf("left %v, %v", left, err)
 	}
 }

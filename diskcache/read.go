@@ -8,15 +8,15 @@ import (
 )
 
 const (
-	maxGap = 32 << 10 // reading over this much is cheaper than another call
-	// A run leaves this much in the host's page cache, and no more.
+	maxGap = 32 << 10 // Reading over a gap of this size is cheaper than another call.
+	// A run leaves at most this much of the cache file in the host's page cache.
 	pageCacheShare = 1 << 30
 	// Entry.Used is renewed when it is this many days old, so that a warm run seldom writes.
 	touchDays = 7
 )
 
-// Lookup sets into[i] to the entry for keys[i], or to the zero Entry. It sees
-// this handle's uncommitted Stores too, and is fastest when keys rise.
+// Lookup sets into[i] to the entry for keys[i], or to the zero Entry. It also sees what this handle has stored and not
+// yet committed. It is fastest when keys rise.
 func (v *Volume) Lookup(keys []Key, into []Entry) {
 	if !v.with(func(s *session) error { return s.lookup(keys, into) }) {
 		clear(into[:len(keys)])
@@ -26,8 +26,8 @@ func (v *Volume) Lookup(keys []Key, into []Entry) {
 // Read asks for the bytes of one entry.
 type Read struct {
 	Entry Entry
-	Into  []byte // Entry.Length bytes; holds rubbish unless OK
-	// Reclassed says that the caller has changed Entry.Class, for the index to follow.
+	Into  []byte // Into must be Entry.Length bytes long. Its contents are undefined unless OK is set.
+	// Reclassed says that the caller has changed Entry.Class, and that the index should record the new class.
 	Reclassed bool
 	OK        bool
 }
@@ -72,9 +72,8 @@ func daysSince(day, today uint16) int { return int(today) - int(day) }
 
 type lookupFunc func(keys []Key, into []Entry) error
 
-// fetch offers accept the record of each entry. If one is not accepted, it may
-// have been moved or evicted since it was looked up, and is looked up again. fetch
-// counts the ones that are really damaged, and returns the changes that drop them.
+// fetch passes the record of each entry to accept. A rejected record may have been moved or evicted since it was looked
+// up, so it is looked up again. fetch counts the records that are really damaged, and returns the changes that drop them.
 func (c *cacheFile) fetch(entries []Entry, keepPages bool, lookup lookupFunc,
 	accept func(i int, e Entry, record []byte) bool,
 ) (damaged []index.Change, _ error) {
@@ -104,7 +103,7 @@ func (c *cacheFile) fetch(entries []Entry, keepPages bool, lookup lookupFunc,
 		for n, i := range failed {
 			switch now := current[n]; {
 			case !sameBytes(now, entries[i]):
-			case now.Offset != entries[i].Offset, attempt == 0: // it may even have gone and come back
+			case now.Offset != entries[i].Offset, attempt == 0: // The record may have been dropped and stored again at the same offset.
 				entries[i], places = now, append(places, i)
 			default:
 				c.counters.damage("a record was damaged")
@@ -119,8 +118,8 @@ func sameBytes(a, b Entry) bool {
 	return a.Length == b.Length && a.Version == b.Version && a.Sum == b.Sum
 }
 
-// readRecords passes visit what lies where each of count entries, in offset order, says
-// its record is. That is cut short at the end of the file.
+// readRecords reads the records of count entries, which are in offset order, and passes each to visit unchecked. A record
+// that reaches past the end of the file is cut short.
 func (c *cacheFile) readRecords(count int, entry func(int) Entry, keepPages bool, visit func(n int, record []byte) error) error {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	for n := 0; n < count; {

@@ -14,16 +14,15 @@ import (
 //	object  part  version  sum  length  size  payload
 //	  8      8       8      8     4      4    size-40
 //
-// The sum is the xxh3 of the plain bytes. The payload is those bytes, or, if it is
-// shorter than their length, their S2 block.
+// sum and length describe the uncompressed bytes. A payload that is shorter than length is S2-compressed.
 const (
 	recordHeader = 40
 	// bufferSize is enough for any record, also while it is being compressed.
 	bufferSize = MaxItem + 128<<10
 )
 
-// buffers are for I/O. One that a failed call was given is not put back, since
-// the call may have been abandoned and still be using it.
+// buffers holds I/O buffers. A buffer that was passed to a failed call is not put back, since the call may have been
+// abandoned and still be using it.
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 func appendRecordHeader(out []byte, e Entry) []byte {
@@ -33,7 +32,7 @@ func appendRecordHeader(out []byte, e Entry) []byte {
 	return out
 }
 
-// recordSpace is the spare capacity that appendRecord needs.
+// recordSpace returns the free capacity that appendRecord needs.
 func recordSpace(data []byte) int { return recordHeader + s2.MaxEncodedLen(len(data)) }
 
 // appendRecord appends the record of e's data, and sets e.Size.
@@ -47,7 +46,7 @@ func appendRecord(out []byte, e *Entry, data []byte) []byte {
 	return appendRecordHeader(out, *e)[:len(out)+int(e.Size)]
 }
 
-// heads reports whether a record begins with the header that an entry expects.
+// hasHeader reports whether a record begins with the header that an entry expects.
 func hasHeader(record []byte, e Entry) bool {
 	var header [recordHeader]byte
 	return bytes.HasPrefix(record, appendRecordHeader(header[:0], e))

@@ -14,18 +14,18 @@ import (
 	"github.com/warmdump/warmdump/index"
 )
 
-// A commit begins in the background once a batch is this large or this old. If a
-// batch reaches twice the size before the one ahead is done, Store waits.
+// A commit begins in the background once a batch is this large or this old. If a batch reaches twice the size before
+// the previous commit is done, Store waits.
 const (
 	batchEntries = 8 << 10
 	batchBytes   = 32 << 20
-	// Between these, the age is a tenth of the run so far, which is all that a kill loses.
+	// Within these limits, the age is a tenth of the run's time so far. A kill loses no more than that.
 	minBatchAge = 50 * time.Millisecond
 	maxBatchAge = 3 * time.Second
 )
 
-// session is a Volume's work on one cache file, until a Reset, a fault or Close.
-// Its mutexes are taken in the order in which they appear.
+// session is a Volume's work on one open cache file, until a Reset, a fault or Close. Its mutexes are taken in the order
+// in which they appear.
 type session struct {
 	*cacheFile
 	volume    *Volume
@@ -33,28 +33,28 @@ type session struct {
 	bytesRead atomic.Int64
 
 	writing    sync.Mutex
-	holdsLock  bool   // the cache file's flock is held, shared
-	region     extent // reserved and not yet written
+	holdsLock  bool   // The session holds the cache file's flock, shared.
+	region     extent // This part of the file is reserved and not yet written.
 	admission  admission
-	nextSearch time.Time // until then, only displacing a class can make room
+	nextSearch time.Time // Until this time, the session makes room only by displacing its own records.
 
 	committing sync.Mutex
 	dirSynced  bool
-	commitErr  error // of an earlier commit, which may have had no caller to tell
+	commitErr  error // The error is kept because a background commit has no caller to return it to.
 
 	mu       sync.Mutex
 	pending  batch
-	inFlight map[Key]index.Change // being committed
-	timer    *time.Timer          // set while a commit is due
-	taken    sync.Cond            // pending has been emptied
+	inFlight map[Key]index.Change // These changes are being committed.
+	timer    *time.Timer          // The timer is set while a commit is due.
+	taken    sync.Cond            // It is signalled when pending is emptied.
 	stopped  bool
 }
 
-// batch is changes that the index has yet to hear of.
+// batch holds changes that have not been applied to the index yet.
 type batch struct {
 	changes map[Key]index.Change
 	bytes   int64
-	written extent // covers what must be synced first
+	written extent // This part of the file must be synced before the changes are applied.
 }
 
 func (b *batch) holdsBatches(times int) bool {
@@ -107,7 +107,7 @@ func (s *session) queue(changes []index.Change, written extent) {
 	}
 }
 
-// combine returns one change that stands for two of the same key.
+// combine returns one change that has the effect of two changes to the same key.
 func combine(earlier, later index.Change) index.Change {
 	switch {
 	case later.Op == index.Put, later.Op == index.Remove:
@@ -123,13 +123,13 @@ func combine(earlier, later index.Change) index.Change {
 	return later
 }
 
-// lookup is the index as it will be once everything is committed.
+// lookup returns entries as they will be once everything is committed.
 func (s *session) lookup(keys []Key, into []Entry) error {
 	type edit struct {
 		at     int
 		change index.Change
 	}
-	// The batches are read first, so that a commit cannot slip between them and the index.
+	// The batches are read before the index, so that a concurrent commit cannot hide a change from both.
 	var edits []edit
 	s.mu.Lock()
 	for _, changes := range []map[Key]index.Change{s.inFlight, s.pending.changes} {
@@ -159,7 +159,7 @@ func (v *Volume) Commit() {
 	})
 }
 
-// keepUp holds the caller back if commits have fallen behind.
+// throttle blocks the caller while commits have fallen behind.
 func (s *session) throttle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -183,7 +183,7 @@ func (s *session) commit() error {
 // commitBatch syncs the batch's records, and then indexes them.
 func (s *session) commitBatch(b batch) error {
 	changes := slices.AppendSeq(make([]index.Change, 0, len(b.changes)), maps.Values(b.changes))
-	sortChanges(changes)
+	slices.SortFunc(changes, func(a, b index.Change) int { return a.Compare(b.Key) })
 	s.confirm(changes)
 	if b.bytes > 0 {
 		if err := s.sync(b.written); err != nil {
@@ -199,13 +199,9 @@ func (s *session) commitBatch(b batch) error {
 	err := s.index.Apply(changes)
 	if errors.Is(err, index.ErrFull) {
 		s.admission.refuse(Metadata)
-		return nil // the records become dead space
+		return nil // The records become dead space.
 	}
 	return err
-}
-
-func sortChanges(changes []index.Change) {
-	slices.SortFunc(changes, func(a, b index.Change) int { return a.Compare(b.Key) })
 }
 
 func (s *session) takeBatch() batch {
@@ -220,17 +216,15 @@ func (s *session) takeBatch() batch {
 	return b
 }
 
-// confirm turns what the client no longer vouches for into removals.
+// confirm asks the client about new entries, and turns those that it rejects into removals.
 func (s *session) confirm(changes []index.Change) {
 	confirm := s.volume.confirm.Load()
 	if confirm == nil || *confirm == nil {
 		return
 	}
-	var (
-		asked    []*index.Change
-		keys     []Key
-		versions []uint64
-	)
+	var asked []*index.Change
+	var keys []Key
+	var versions []uint64
 	for i := range changes {
 		if c := &changes[i]; c.Op == index.Put || c.Op == index.Restamp {
 			asked, keys, versions = append(asked, c), append(keys, c.Key), append(versions, c.Version)
@@ -248,27 +242,25 @@ func (s *session) confirm(changes []index.Change) {
 	}
 }
 
-// rest commits, and lets go of the region and the flock. It needs s.writing.
+// endWriting commits, and releases the region and the flock. It needs s.writing.
 func (s *session) endWriting() error {
 	if err := s.commit(); err != nil || !s.holdsLock {
 		return err
 	}
 	unused := s.region
 	s.region, s.holdsLock = extent{}, false
-	return cmp.Or(s.dir.do(stepCut, func() error {
-		return s.dir.locked(func() error {
-			if size, err := linkedSize(s.data); err != nil || size != unused.to {
-				return err
-			}
-			return s.data.Truncate(unused.from)
-		})
+	return cmp.Or(s.dir.doLocked(stepCut, func() error {
+		if size, err := linkedSize(s.data); err != nil || size != unused.to {
+			return err
+		}
+		return s.data.Truncate(unused.from)
 	}), s.lock(unix.LOCK_UN, 0))
 }
 
-// stop forgets what is pending, and waits for a commit that is under way.
+// stop discards the pending changes, and waits for any commit that is under way.
 func (s *session) stop() {
 	s.mu.Lock()
 	s.stopped, s.pending = true, batch{}
 	s.mu.Unlock()
-	_ = s.commit() // of nothing
+	_ = s.commit() // The batch is empty, so this only waits.
 }

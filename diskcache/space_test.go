@@ -39,7 +39,7 @@ func TestLoopLargerThanTheBudget(t *testing.T) {
 		t.Errorf("hits %v, counters %+v", hits, counts)
 	}
 	r.wantWarnings(0)
-	r.wantSound()
+	r.wantIntact()
 }
 
 func TestSmallFilesDisplaceLargeOnes(t *testing.T) {
@@ -55,7 +55,7 @@ func TestSmallFilesDisplaceLargeOnes(t *testing.T) {
 	if hits[Metadata] != 100*KiB || hits[Small] != 3200*KiB || total(hits) < 7*MiB || counts.Evicted != 0 {
 		t.Errorf("hits %v, counters %+v", hits, counts)
 	}
-	r.wantSound()
+	r.wantIntact()
 }
 
 func TestDeadVersionsGoBeforeLiveOnes(t *testing.T) {
@@ -117,7 +117,7 @@ func TestSmallerBudgetTakesEffectAtOnceAndIsRemembered(t *testing.T) {
 			}
 			v.Close()
 		}
-		r.wantSound()
+		r.wantIntact()
 	}
 	r.wantWarnings(0)
 	r.options.Budget = 0
@@ -188,8 +188,8 @@ func TestIndexOfTinyRecordsStaysInTheBudgetAndShrinks(t *testing.T) {
 	r.wantWarnings(0)
 }
 
-// live changes one object in twenty, and replaces half of those by new ones.
-func live(r *rand.Rand, pieces []piece) {
+// changeSome changes one object in twenty, and replaces half of those by new ones.
+func changeSome(r *rand.Rand, pieces []piece) {
 	next := pieces[len(pieces)-1].key.Object + 1
 	for end := 0; end < len(pieces); {
 		start := end
@@ -216,7 +216,7 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 	random := seeded(1)
 	volumes := [][]piece{mixed(random, int(budget*3/2), largePiece), mixed(random, int(budget*2/3), largePiece), mixed(random, int(budget/6), largePiece)}
 	type period struct {
-		hits                [3]int64 // by volume
+		hits                [3]int64 // Each volume has one element.
 		all, index, written int64
 	}
 	const length = 10
@@ -224,7 +224,7 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 	for night := range nights {
 		p := &periods[night/length]
 		for i, pieces := range volumes {
-			live(random, pieces)
+			changeSome(random, pieces)
 			hits, counts := r.run(fmt.Sprint(i), pieces)
 			p.hits[i] += total(hits) / length
 			p.all += total(hits) / length
@@ -242,7 +242,7 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 		}
 	}
 	r.wantWarnings(0)
-	r.wantSound()
+	r.wantIntact()
 }
 
 func TestPurgeUnderARunningDump(t *testing.T) {

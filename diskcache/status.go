@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Run is a client's account of one use of a volume.
+// Run holds a client's counters for one use of a volume.
 type Run struct {
 	Kind         string           `json:"kind,omitempty"`
 	SourceReads  int64            `json:"source_reads"`
@@ -18,11 +18,11 @@ type Run struct {
 	DiskHitBytes int64            `json:"disk_hit_bytes"`
 	Misses       int64            `json:"misses"`
 	MissBytes    int64            `json:"miss_bytes"`
-	Missed       map[string]int64 `json:"missed,omitempty"` // bytes, by reason
+	Missed       map[string]int64 `json:"missed,omitempty"` // Missed counts bytes, by the reason for the miss.
 	Notes        []string         `json:"notes,omitempty"`
 }
 
-// HitRate is the part of the bytes asked for that either tier had, from 0 to 1.
+// HitRate returns the fraction of the requested bytes that either tier supplied.
 func (r Run) HitRate() float64 {
 	hits := r.RAMHitBytes + r.DiskHitBytes
 	return float64(hits) / float64(max(hits+r.MissBytes, 1))
@@ -39,18 +39,20 @@ func (r *Run) add(other Run, sign int64) {
 	r.MissBytes += sign * other.MissBytes
 }
 
-// Counters say what the disk tier did. Bytes are plain ones, except WrittenBytes.
+// Counters say what the disk tier did. Refused items found no room, obsolete records were dropped because their object
+// changed, and evicted ones to make room. Damaged counts records and parts of the index. Bytes are counted before
+// compression, except WrittenBytes, which is what went to the cache file and includes moved records.
 type Counters struct {
 	Stored        int64 `json:"stored"`
 	StoredBytes   int64 `json:"stored_bytes"`
-	WrittenBytes  int64 `json:"written_bytes"` // to the cache file, moved records included
-	Refused       int64 `json:"refused"`       // for lack of room
+	WrittenBytes  int64 `json:"written_bytes"`
+	Refused       int64 `json:"refused"`
 	RefusedBytes  int64 `json:"refused_bytes"`
-	Obsolete      int64 `json:"obsolete"` // dropped because their object changed
+	Obsolete      int64 `json:"obsolete"`
 	ObsoleteBytes int64 `json:"obsolete_bytes"`
-	Evicted       int64 `json:"evicted"` // dropped to make room
+	Evicted       int64 `json:"evicted"`
 	EvictedBytes  int64 `json:"evicted_bytes"`
-	Damaged       int64 `json:"damaged"` // records, and parts of the index
+	Damaged       int64 `json:"damaged"`
 }
 
 func (c *Counters) add(other Counters, sign int64) {
@@ -66,49 +68,49 @@ func (c *Counters) add(other Counters, sign int64) {
 	c.Damaged += sign * other.Damaged
 }
 
-// tally gathers Counters from any goroutine.
+// counterSet collects Counters, and the kinds of damage that were found, from any goroutine.
 type counterSet struct {
-	onDamage func(what string) // may be nil
+	onDamage func(what string) // It may be nil.
 
 	mu    sync.Mutex
 	sum   Counters
-	kinds []string // of damage
+	kinds []string
 }
 
-func (t *counterSet) add(c Counters) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.sum.add(c, 1)
+func (c *counterSet) add(other Counters) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sum.add(other, 1)
 }
 
-func (t *counterSet) total() Counters {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.sum
+func (c *counterSet) total() Counters {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sum
 }
 
-func (t *counterSet) damage(what string) {
-	t.mu.Lock()
-	if t.sum.Damaged++; !slices.Contains(t.kinds, what) {
-		t.kinds = append(t.kinds, what)
+func (c *counterSet) damage(what string) {
+	c.mu.Lock()
+	if c.sum.Damaged++; !slices.Contains(c.kinds, what) {
+		c.kinds = append(c.kinds, what)
 	}
-	t.mu.Unlock()
-	if t.onDamage != nil {
-		t.onDamage(what)
+	c.mu.Unlock()
+	if c.onDamage != nil {
+		c.onDamage(what)
 	}
 }
 
-func (t *counterSet) problems() []string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(t.kinds)
+func (c *counterSet) problems() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.kinds)
 }
 
-// History is what is remembered of a volume's use.
+// History is what the cache file records of a volume's use. The last run may still be under way.
 type History struct {
 	LastUse      time.Time `json:"last_use"`
 	Runs         int64     `json:"runs"`
-	LastRun      Run       `json:"last_run"` // or the one under way
+	LastRun      Run       `json:"last_run"`
 	LastCounters Counters  `json:"last_run_counters"`
 	AllRuns      Run       `json:"all_runs"`
 	Counters     Counters  `json:"counters"`
@@ -117,32 +119,23 @@ type History struct {
 // status is what the status slot holds.
 type status struct {
 	History
-	PID int `json:"pid,omitempty"` // of the last run, until it ends
+	PID int `json:"pid,omitempty"` // PID is the last run's process, or 0 once that run has ended.
 }
 
-// readStatus takes a damaged status for a new one.
+// readStatus returns an empty status if the slot is damaged. It needs the directory's lock.
 func (c *cacheFile) readStatus() (s status, _ error) {
-	raw, err := statusSlot.read(c.data)
+	raw, err := c.readSlot(statusSlot)
 	if err != nil || json.Unmarshal(raw, &s) != nil {
 		return status{}, err
 	}
 	return s, nil
 }
 
-func (c *cacheFile) status() (status, error) {
-	s := new(status)
-	err := c.withHeader(func() (err error) {
-		*s, err = c.readStatus()
-		return err
-	})
-	if err != nil {
-		return status{}, err
-	}
-	return *s, nil
-}
+func (c *cacheFile) status() (status, error) { return tryLocked(&c.dir.disk, stepHeader, c.readStatus) }
 
+// editStatus drops the last notes if the status does not fit in its slot.
 func (c *cacheFile) editStatus(edit func(*status)) error {
-	return c.withHeader(func() error {
+	return c.dir.doLocked(stepHeader, func() error {
 		s, err := c.readStatus()
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@ package diskcache
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,30 +15,31 @@ import (
 const (
 	minRegion = 64 << 10
 	maxRegion = 8 << 20
-	// After a class is refused, nobody looks for room for it again for this long.
+	// After a class is refused, the session does not look for room for it again for this long.
 	refusalPeriod = time.Minute
 )
 
-// Item is bytes to be kept.
+// Item is a piece to be stored.
 type Item struct {
 	Key            Key
 	Version, Stamp uint64
 	Class          Class
-	Data           []byte // at most MaxItem bytes
-	Old            Entry  // what Lookup gave for Key
+	Data           []byte // Data holds at most MaxItem bytes.
+	Old            Entry  // Old is what Lookup returned for Key.
 }
 
-// Store writes items end to end, and is done with their Data when it returns.
-// If the cache already has an item's bytes, only its Stamp and Class are updated. If an item
-// is refused for lack of room, the entry that it would have replaced is removed.
+// Store writes items end to end, and does not use their Data after it returns. If the cache already has an item's bytes,
+// only its Stamp and Class are updated. If an item is refused for lack of room, the entry that it would have replaced is
+// removed.
 func (v *Volume) Store(items []Item) {
-	v.with(func(s *session) error {
-		if err := s.store(items); err != nil {
-			return err
-		}
-		s.throttle()
-		return nil
-	})
+	if !v.with(func(s *session) error { return s.store(items) }) && slices.ContainsFunc(items, Item.contradictsOld) {
+		v.turnOff() // The wrong record may not have been revoked, so it must not be served after a stall.
+	}
+}
+
+// contradictsOld reports whether the old record has the item's version but other bytes.
+func (i Item) contradictsOld() bool {
+	return i.Old.Length != 0 && i.Old.Version == i.Version && !sumMatches(i.Data, i.Old.Sum)
 }
 
 func (s *session) store(items []Item) error {
@@ -48,7 +50,7 @@ func (s *session) store(items []Item) error {
 	var (
 		buffer  = buffers.Get().(*[bufferSize]byte)
 		records = buffer[:0]
-		entries []Entry // of records
+		entries []Entry // There is one entry for each record in the buffer.
 		changes []index.Change
 		counts  Counters
 		today   = s.dir.today()
@@ -98,6 +100,7 @@ func (s *session) store(items []Item) error {
 		return err
 	}
 	buffers.Put(buffer)
+	s.throttle()
 	return nil
 }
 
@@ -125,23 +128,33 @@ func (s *session) currentEntries(items []Item) ([]Entry, error) {
 	return entries, nil
 }
 
-// revoke spoils a record that its version vouches for and that has proved wrong.
-// Dropping its entry would not do: a kill, or an older index, would bring it back.
+// revoke wipes the header of a record whose version is current and whose bytes have proved wrong. Dropping its entry
+// is not enough, since a kill or an older index would bring that back.
 func (s *session) revoke(old Entry) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if err := s.beginWriting(); errors.Is(err, errBusy) {
-		return errors.Join(s.dir.discard(s.id), errBusy)
-	} else if err != nil {
-		return err
+	for _, wait := range []time.Duration{0, s.dir.timeout / 2} {
+		if err := ignoreBusy(s.beginWriting(wait)); err != nil {
+			return err
+		}
+		wiped, err := s.wipeHeader(old, s.lookup)
+		// Without the flock, another process may be moving records. It takes a record out of the index before it
+		// reads it, so the wipe was in time if the entry is still there afterwards.
+		now := []Entry{{}}
+		if err == nil && !s.holdsLock {
+			s.index.Forget()
+			err = s.lookup([]Key{old.Key}, now)
+		}
+		if err != nil || s.holdsLock || wiped.size() > 0 && now[0].Offset == wiped.from {
+			s.queue([]index.Change{{Entry: old, Op: index.Remove}}, wiped)
+			return err
+		}
 	}
-	wiped, err := s.wipeHeader(old, s.lookup)
-	s.queue([]index.Change{{Entry: old, Op: index.Remove}}, wiped)
-	return err
+	return s.volume.discard(errors.New("it held a wrong record that another process was moving"))
 }
 
-// spoil wipes the header of an entry's record, wherever that lies by now, and
-// returns its place. It needs the cache file's flock.
+// wipeHeader zeroes the header of an entry's record, wherever that lies by now, and returns its extent. Unless the caller
+// holds the cache file's flock, the record may move meanwhile.
 func (c *cacheFile) wipeHeader(e Entry, lookup lookupFunc) (extent, error) {
 	now := []Entry{{}}
 	if err := lookup([]Key{e.Key}, now); err != nil || !sameBytes(now[0], e) {
@@ -156,12 +169,12 @@ func (c *cacheFile) wipeHeader(e Entry, lookup lookupFunc) (extent, error) {
 	return extent{e.Offset, e.Offset + recordHeader}, err
 }
 
-// beginFilling takes the cache file's flock, shared. It needs s.writing.
-func (s *session) beginWriting() error {
+// beginWriting takes the cache file's flock, shared, or returns errBusy after wait. It needs s.writing.
+func (s *session) beginWriting(wait time.Duration) error {
 	if s.holdsLock {
 		return nil
 	}
-	if err := s.lock(unix.LOCK_SH, s.dir.timeout/2); err != nil {
+	if err := s.lock(unix.LOCK_SH, wait); err != nil {
 		return err
 	}
 	s.holdsLock = true
@@ -209,9 +222,9 @@ func (s *session) append(records []byte, entries []Entry) error {
 	return nil
 }
 
-// reserve makes the region at least so large, or returns the shortage. It needs s.writing.
+// reserve makes the region at least need bytes long, or returns why there is no room. It needs s.writing.
 func (s *session) reserve(need int64) error {
-	if err := s.beginWriting(); err != nil {
+	if err := s.beginWriting(s.dir.timeout / 2); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -244,23 +257,23 @@ func (s *session) reserve(need int64) error {
 	return nil
 }
 
-// gate says which classes are being refused, so that refusing costs nothing.
+// admission records which classes are being refused, so that refusing an item needs no I/O.
 type admission struct {
 	mu    sync.Mutex
 	until [index.Classes]time.Time
 }
 
-// shut refuses a class, and those that are worth less.
-func (g *admission) refuse(class Class) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+// refuse starts refusing a class, and all less valuable ones.
+func (a *admission) refuse(class Class) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	for ; class < index.Classes; class++ {
-		g.until[class] = time.Now().Add(refusalPeriod)
+		a.until[class] = time.Now().Add(refusalPeriod)
 	}
 }
 
-func (g *admission) admits(class Class) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.until[class].IsZero() || time.Now().After(g.until[class])
+func (a *admission) admits(class Class) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.until[class].IsZero() || time.Now().After(a.until[class])
 }

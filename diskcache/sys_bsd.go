@@ -4,7 +4,7 @@ package diskcache
 
 import "golang.org/x/sys/unix"
 
-const noDumpFlag = 0x1 // UF_NODUMP
+const noDumpFlag = 0x1 // This is UF_NODUMP.
 
 func setNoDump(fd int) error {
 	var st unix.Stat_t

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const noDumpFlag = 0x40 // FS_NODUMP_FL
+const noDumpFlag = 0x40 // This is FS_NODUMP_FL.
 
 func setNoDump(fd int) error {
 	flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)

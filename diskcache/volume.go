@@ -8,29 +8,37 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/warmdump/warmdump/index"
 )
 
-// Volume is one run's handle on a volume's records. It is safe for concurrent
-// use. After a fault, or Close, it holds nothing and stores nothing.
+// A volume stays out of use for a pause after a stall. The pause is measured in timeouts, and doubles when stalls recur.
+const firstPause, longestPause = 4, 128
+
+// Volume is one run's handle on a volume's records. It is safe for concurrent use. While it is out of use, which is
+// after a fault or Close, it finds nothing and stores nothing. It comes back into use only after a stall.
 type Volume struct {
 	dir       *Dir
 	name      string
 	counters  counterSet
 	warning   sync.Once
-	ending    sync.Mutex // held while a session fails or closes, so that Close outlasts it
-	current   atomic.Pointer[session]
+	current   atomic.Pointer[session] // It is nil while the volume is out of use.
 	alive     atomic.Pointer[func(object, version uint64) bool]
 	confirm   atomic.Pointer[func(keys []Key, versions []uint64, keep []bool)]
-	runNumber atomic.Int64 // of this run, in History.Runs
+	runNumber atomic.Int64 // This is the value that this run gave History.Runs.
+
+	stateMu sync.Mutex // It orders State, SetState and Reset with the end of a stall, and is taken before ending.
+	off     bool       // The volume must never come back into use.
+
+	ending sync.Mutex // It is held while a session fails or closes, so that Close waits for that.
+	pause  time.Duration
 
 	reporting        sync.Mutex
-	reportedRun      Run // what the status has been told so far
+	reportedRun      Run // These two have already been added to the totals in the status.
 	reportedCounters Counters
 }
 
@@ -41,7 +49,7 @@ func (d *Dir) Volume(name string) *Volume {
 		v.warn(fmt.Sprintf("cache file %s: %s; reading from the source instead", v.Files()[0], what))
 	}
 	c, err := v.openFile()
-	if errors.Is(err, errNoRoom) || errors.Is(err, errDiskFull) {
+	if isShortage(err) {
 		if err = d.fit(emptyVolume); err == nil {
 			c, err = v.openFile()
 		}
@@ -60,25 +68,20 @@ func (d *Dir) Volume(name string) *Volume {
 		if err != nil {
 			return err
 		}
-		return ignoreBusy(s.exclusively(0, s.reconcile))
+		return ignoreBusy(s.exclusively(s.reconcile))
 	})
 	return v
 }
 
 func (v *Volume) openFile() (*cacheFile, error) {
-	d := v.dir
-	return try(&d.disk, stepOpen, func() (c *cacheFile, err error) {
-		err = d.locked(func() error {
-			c, err = d.openFile(VolumeID(v.name), os.O_RDWR, &v.counters)
-			if errors.Is(err, errUnreadable) {
-				v.counters.damage("set aside as " + errUnreadable.Error())
-			} else if !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-			c, err = d.createFile(v.name, &v.counters)
-			return err
-		})
-		return c, err
+	return tryLocked(&v.dir.disk, stepOpen, func() (*cacheFile, error) {
+		c, err := v.dir.openFile(VolumeID(v.name), os.O_RDWR, &v.counters)
+		if errors.Is(err, errUnreadable) {
+			v.counters.damage("set aside as " + errUnreadable.Error())
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return c, err
+		}
+		return v.dir.createFile(v.name, &v.counters)
 	})
 }
 
@@ -102,19 +105,90 @@ func (v *Volume) with(work func(*session) error) bool {
 	return err == nil
 }
 
-// fail ignores a session that has been replaced or closed under its caller.
+// fail ends a session after an error. It ignores a session that has been replaced or closed meanwhile.
 func (v *Volume) fail(s *session, err error) {
 	v.ending.Lock()
 	defer v.ending.Unlock()
 	if !v.current.CompareAndSwap(s, nil) {
 		return
 	}
-	v.giveUp(err)
 	s.stop()
-	if errors.Is(err, index.ErrFull) {
-		_ = v.dir.discard(s.id) // an index that cannot even lose entries would stay stuck
+	if errors.Is(err, index.ErrFull) && errors.Is(err, errNoRoom) {
+		// The budget leaves the index no room even to drop entries, so the volume could never change again.
+		err = v.discard(err)
 	}
+	v.giveUp(err)
 	s.close()
+	if errors.Is(err, errStalled) || errors.Is(err, errLocked) {
+		if time.Since(s.began) > longestPause*v.dir.timeout {
+			v.pause = 0
+		}
+		v.pause = min(max(2*v.pause, firstPause*v.dir.timeout), longestPause*v.dir.timeout)
+		go v.resume(s.cacheFile, v.pause)
+	}
+}
+
+// resume puts the directory back into use after a stall, and the volume too if that is safe. It first waits for the
+// pause and for all abandoned work, and then tests the disk through a Dir of its own, so that no caller waits on a disk
+// that is still stalled. It gives up when the directory is closed.
+func (v *Volume) resume(lost *cacheFile, pause time.Duration) {
+	for probe := v.dir; ; pause = v.dir.timeout {
+		select {
+		case <-v.dir.closed:
+			return
+		case <-time.After(pause):
+		}
+		stall := v.dir.failure.Load()
+		if v.dir.hasAbandonedWork() || probe.hasAbandonedWork() {
+			continue
+		}
+		probe = newDir(v.dir.path, v.dir.options)
+		probe.root = v.dir.root
+		c, err := probe.openAndTest(lost.id, &v.counters)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errUnreadable) {
+			continue
+		}
+		v.dir.failure.CompareAndSwap(stall, nil)
+		if err == nil && !v.adopt(c, lost) {
+			c.close()
+		}
+		return
+	}
+}
+
+// adopt starts a session on a reopened file, unless it is another file than the one that was lost or has another state.
+func (v *Volume) adopt(c, lost *cacheFile) bool {
+	v.stateMu.Lock()
+	defer v.stateMu.Unlock()
+	if v.off || c.epoch != lost.epoch || !bytes.Equal(c.state, lost.state) {
+		return false
+	}
+	c.dir = v.dir
+	v.current.Store(newSession(v, c))
+	return true
+}
+
+// turnOff takes the volume out of use for good.
+func (v *Volume) turnOff() {
+	v.stateMu.Lock()
+	defer v.stateMu.Unlock()
+	v.ending.Lock()
+	defer v.ending.Unlock()
+	v.off = true
+	if s := v.current.Swap(nil); s != nil {
+		s.stop()
+		s.close()
+	}
+}
+
+// discard removes the volume's own files, and returns the error that ends the session. The user is always told of a
+// removal, and that line replaces the volume's warning.
+func (v *Volume) discard(cause error) error {
+	if err := v.dir.discardBecause(VolumeID(v.name), cause); err != nil {
+		return err
+	}
+	v.warning.Do(func() {})
+	return errGone
 }
 
 func (v *Volume) giveUp(err error) {
@@ -125,31 +199,36 @@ func (v *Volume) warn(line string) { v.warning.Do(func() { v.dir.options.Warn(li
 
 // Files returns the paths of the cache file and the index.
 func (v *Volume) Files() []string {
-	base := filepath.Join(v.dir.path, filePrefix+VolumeID(v.name))
-	return []string{base + dataSuffix, base + indexSuffix}
+	return []string{v.dir.pathOf(VolumeID(v.name), dataSuffix), v.dir.pathOf(VolumeID(v.name), indexSuffix)}
 }
 
-// State returns the client's notes, or nil if they are absent or damaged.
-func (v *Volume) State() []byte {
-	state := new([]byte)
-	if !v.with(func(s *session) error {
-		return s.withHeader(func() (err error) {
-			*state, err = stateSlot.read(s.data)
-			return err
-		})
-	}) {
-		return nil
+// withState runs work that reads or changes the state. If the work is not done, the client and the file may disagree on
+// which state the records belong to, so the volume never comes back into use.
+func (v *Volume) withState(work func(*session) error) {
+	v.stateMu.Lock()
+	defer v.stateMu.Unlock()
+	if !v.with(work) {
+		v.off = true
 	}
-	return *state
 }
 
-// SetState replaces the client's notes, of at most 8 KiB. They become durable no
-// later than any record that is stored after them.
+// State returns what the client last gave SetState, in any run, or nil if that is absent or damaged.
+func (v *Volume) State() (state []byte) {
+	v.withState(func(s *session) (err error) {
+		state, err = tryLocked(&v.dir.disk, stepHeader, func() ([]byte, error) { return s.readSlot(stateSlot) })
+		s.state = bytes.Clone(state)
+		return err
+	})
+	return state
+}
+
+// SetState saves at most 8 KiB for the client. They become durable no later than any record that is stored afterwards.
 func (v *Volume) SetState(state []byte) {
 	state = bytes.Clone(state)
-	v.with(func(s *session) error {
-		return s.withHeader(func() error {
-			if old, err := stateSlot.read(s.data); err != nil || bytes.Equal(old, state) {
+	v.withState(func(s *session) error {
+		s.state = state
+		return v.dir.doLocked(stepHeader, func() error {
+			if old, err := s.readSlot(stateSlot); err != nil || bytes.Equal(old, state) {
 				return err
 			}
 			return stateSlot.write(s.data, state)
@@ -157,45 +236,48 @@ func (v *Volume) SetState(state []byte) {
 	})
 }
 
-// Reset drops every record and gives the space back; the state stays. Other
-// handles on the volume go out of use, since what they store can no longer be trusted.
+// Reset drops every record and frees the space, but keeps the state. Other handles on the volume go out of use, since
+// what they store can no longer be trusted.
 func (v *Volume) Reset() {
+	v.stateMu.Lock()
+	defer v.stateMu.Unlock()
 	s := v.current.Swap(nil)
 	if s == nil {
+		v.off = true
 		return
 	}
 	s.stop()
 	defer s.close()
-	fresh := new(*cacheFile)
-	err := s.withHeader(func() error {
+	c, err := tryLocked(&v.dir.disk, stepHeader, func() (*cacheFile, error) {
 		slots := make([]byte, headerSize-stateSlot.from)
-		if _, err := s.data.ReadAt(slots, stateSlot.from); err != nil {
-			return err
+		_, err := s.data.ReadAt(slots, stateSlot.from)
+		if err := cmp.Or(s.checkLength(headerSize), err); err != nil {
+			return nil, err
 		}
 		c, err := v.dir.createFile(v.name, &v.counters)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if _, err := c.data.WriteAt(slots, stateSlot.from); err != nil {
-			return errors.Join(err, c.data.Close())
+			return nil, errors.Join(err, c.data.Close())
 		}
-		*fresh = c
-		return nil
+		return c, nil
 	})
 	if err != nil {
 		v.giveUp(err)
 		return
 	}
-	v.current.Store(newSession(v, *fresh))
+	c.state = s.state
+	v.current.Store(newSession(v, c))
 }
 
-// SetAlive says which versions are still wanted. The others are dropped when room
-// is short and at Close, unless a later run has opened the volume, which knows better.
+// SetAlive says which versions are still needed. The others are dropped when room is short and at Close, unless a later
+// run has opened the volume, since that run's versions are newer.
 func (v *Volume) SetAlive(alive func(object, version uint64) bool) { v.alive.Store(&alive) }
 
-// SetConfirm sets a function that is asked about new entries, in key order, before
-// they are indexed. keep arrives all true. It is called from any goroutine, one
-// call at a time, never after Close, and must not use the Volume.
+// SetConfirm sets a function that is asked about new entries, in key order, before they are indexed. All of keep starts
+// out true, and the function clears the elements that it rejects. It is called from any goroutine, one call at a time and
+// never after Close, and must not use the Volume.
 func (v *Volume) SetConfirm(confirm func(keys []Key, versions []uint64, keep []bool)) {
 	v.confirm.Store(&confirm)
 }
@@ -209,7 +291,7 @@ func (v *Volume) Report(run Run) {
 	v.with(func(s *session) error { return v.report(s, &run, os.Getpid()) })
 }
 
-// report leaves the last run's account alone if this one has never given any.
+// report adds the new counts to the status. It keeps the previous run's counters if this run has never reported any.
 func (v *Volume) report(s *session, run *Run, pid int) error {
 	v.reporting.Lock()
 	defer v.reporting.Unlock()
@@ -234,13 +316,8 @@ func (v *Volume) report(s *session, run *Run, pid int) error {
 	})
 }
 
-// Close commits, drops dead versions, and packs the files if much of them is waste.
+// Close commits, drops dead versions, and packs the files if they hold much dead space.
 func (v *Volume) Close() {
 	v.with(func(s *session) error { return cmp.Or(s.finish(), v.report(s, nil, 0)) })
-	v.ending.Lock()
-	defer v.ending.Unlock()
-	if s := v.current.Swap(nil); s != nil {
-		s.stop()
-		s.close()
-	}
+	v.turnOff()
 }

@@ -2,10 +2,10 @@ package diskcache
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -14,16 +14,11 @@ func TestSecondRunIsWarmAndWritesNothing(t *testing.T) {
 	r := newRig(t, 0)
 	pieces := append(mixed(seeded(1), 6*MiB, 256*KiB), files(1e6, 2, 2, MaxItem, Large)...)
 	r.wantHits("a", pieces, 0)
-	r.options.before = func(s step) error {
-		if s == stepWrite || s == stepIndexCommit || s == stepSync || s == stepGrow {
-			t.Errorf("a warm run took the step %q", s)
-		}
-		return nil
-	}
+	r.onSteps(func() error { t.Error("a warm run wrote"); return nil }, stepWrite, stepIndexCommit, stepSync, stepGrow)
 	r.wait(1)
 	r.wantHits("a", pieces, size(pieces))
 	r.wantWarnings(0)
-	r.wantSound()
+	r.wantIntact()
 }
 
 func TestSmallRecordsArePackedAndReadInBulk(t *testing.T) {
@@ -33,13 +28,7 @@ func TestSmallRecordsArePackedAndReadInBulk(t *testing.T) {
 	if got, want := r.sizeOf(r.file("a", dataSuffix)), int64(headerSize+4000*(200+recordHeader)); got != want {
 		t.Errorf("the cache file has %d bytes, want %d", got, want)
 	}
-	var reads atomic.Int64
-	r.options.before = func(s step) error {
-		if s == stepRead {
-			reads.Add(1)
-		}
-		return nil
-	}
+	reads := r.countSteps(stepRead)
 	if r.wantHits("a", pieces, size(pieces)); reads.Load() > 2 {
 		t.Errorf("%d reads for two batches", reads.Load())
 	}
@@ -84,7 +73,7 @@ func TestRefreshedBytesDoNotComeBackWithAnOldIndex(t *testing.T) {
 	r.wantHits("a", pieces, size(pieces)-10*KiB)
 }
 
-func TestRefusedItemTakesItsOldEntryAlong(t *testing.T) {
+func TestRefusedItemRemovesItsOldEntry(t *testing.T) {
 	r := newRig(t, 512*KiB)
 	pieces := files(1, 1, 1, KiB, Large)
 	r.run("a", pieces)
@@ -117,34 +106,21 @@ func TestUnconfirmedEntriesAreNeverIndexed(t *testing.T) {
 }
 
 func TestCommitsHappenByThemselves(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 10, 1, KiB, Small)
-	writer := r.open().Volume("a")
-	defer writer.Close()
-	store(writer, pieces)
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(5 * time.Millisecond) {
-		reader := r.open().Volume("a")
-		found := lookup(reader, pieces)[9].Length != 0
-		if reader.Close(); found {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal("nothing was committed")
-		}
-	}
+	bubble(t, func(r *rig) {
+		pieces := files(1, 10, 1, KiB, Small)
+		writer := r.open().Volume("a")
+		defer writer.Close()
+		store(writer, pieces)
+		time.Sleep(maxBatchAge)
+		r.wantHits("a", pieces, size(pieces))
+	})
 }
 
 func TestStoreDoesNotWaitForSyncs(t *testing.T) {
 	r := newRig(t, 0)
 	syncing, release := make(chan struct{}), make(chan struct{})
 	began := sync.OnceFunc(func() { close(syncing) })
-	r.options.before = func(s step) error {
-		if s == stepSync {
-			began()
-			<-release
-		}
-		return nil
-	}
+	r.onSteps(func() error { began(); <-release; return nil }, stepSync)
 	pieces := files(1, 100, 1, 40*KiB, Small)
 	v := r.open().Volume("a")
 	store(v, pieces[:1])
@@ -193,7 +169,7 @@ func TestStateAndReset(t *testing.T) {
 	}
 }
 
-func TestOnlyTheLatestRunJudgesWhatIsDead(t *testing.T) {
+func TestOnlyTheLatestRunDecidesWhatIsDead(t *testing.T) {
 	r := newRig(t, 0)
 	pieces := files(1, 10, 1, KiB, Small)
 	mount := r.open().Volume("a")
@@ -249,9 +225,7 @@ func TestListShowsARunUnderWay(t *testing.T) {
 }
 
 func TestVerifyDropsWhatDiffersFromTheSource(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 10, 1, KiB, Small)
-	r.run("a", pieces)
+	r, pieces := warmRig(t, 10)
 	pieces[2].edit, pieces[5].version = 1, 2
 	for _, want := range []Verdict{{Records: 10, Compared: 9, Stale: 1}, {Records: 9, Compared: 8}} {
 		got, err := r.open().Verify(VolumeID("a"), func(check func(Key, uint64, []byte)) error {
@@ -265,4 +239,32 @@ func TestVerifyDropsWhatDiffersFromTheSource(t *testing.T) {
 		}
 	}
 	r.wantHits("a", pieces, 8*KiB)
+}
+
+// BenchmarkLookup looks up one key at a time in an index of 500,000 entries. Every second key is absent,
+// and the largest stride makes the lookups random.
+func BenchmarkLookup(b *testing.B) {
+	for _, parts := range []uint64{1, 5000} {
+		d, err := OpenDir(b.TempDir(), Options{})
+		if err != nil {
+			b.Fatal(err)
+		}
+		v, puts := d.Volume("a"), entries(1, 500_000, parts)
+		if err := v.current.Load().index.Apply(puts); err != nil {
+			b.Fatal(err)
+		}
+		for _, stride := range []int{1, 100, 190_979} {
+			b.Run(fmt.Sprintf("parts=%d/stride=%d", parts, stride), func(b *testing.B) {
+				for i, found := 0, []Entry{{}}; b.Loop(); i++ {
+					key := puts[i*stride%len(puts)].Key
+					key.Part += uint64(i % 2)
+					if v.Lookup([]Key{key}, found); found[0].Length != uint32(1-i%2) {
+						b.Fatalf("%v gives %+v", key, found[0])
+					}
+				}
+			})
+		}
+		v.Close()
+		d.Close()
+	}
 }

@@ -142,7 +142,10 @@ func (x *Index) Prune(keep func(Entry) bool) error {
 	return x.Apply(drops)
 }
 
-// SetEnd lowers the offset that End returns. The entries that reach past the new offset must be gone already.
-func (x *Index) SetEnd(end int64) error {
+// LowerEnd lowers the offset that End returns. The entries that reach past the new offset must be gone already.
+func (x *Index) LowerEnd(end int64) error {
+	if known, err := x.End(); err != nil || known <= end {
+		return err
+	}
 	return x.update(0, func(t *tree) error { return t.bucket.SetSequence(uint64(end)) })
 }

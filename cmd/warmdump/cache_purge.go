@@ -26,15 +26,9 @@ func (t *cacheTool) purgeCommand() *cobra.Command {
 		Use:   "purge (VOLUME | --all | --older-than AGE)",
 		Short: "Remove volumes from the cache",
 		Long: `Purge removes volumes' files from the cache directory, and nothing else. The
-space comes back at once; a dump that was using them goes on without.`,
+space comes back at once; a dump that was using them goes on without them.`,
 		Args: cobra.MatchAll(volumeArgs(0, 1), func(cmd *cobra.Command, args []string) error {
-			choices := len(args)
-			for _, given := range []bool{all, age != nil} {
-				if given {
-					choices++
-				}
-			}
-			if choices != 1 {
+			if named, aged := len(args) > 0, age != nil; named && aged || all == (named || aged) {
 				return usageError(cmd, errors.New("give one of VOLUME, --all and --older-than AGE"))
 			}
 			if dryRun && t.size != "" {
@@ -48,7 +42,7 @@ space comes back at once; a dump that was using them goes on without.`,
 				return err
 			}
 			if age != nil {
-				volumes = slices.DeleteFunc(volumes, func(v diskcache.Info) bool { return v.InUse || time.Since(v.LastUse) < *age })
+				volumes = slices.DeleteFunc(volumes, func(v diskcache.Info) bool { return !v.UnusedFor(*age) })
 			}
 			return t.purge(cmd.OutOrStdout(), volumes, dryRun)
 		}),
@@ -110,7 +104,7 @@ func parseAge(text string) (time.Duration, error) {
 		if term == nil || ageUnit(term[2]) == 0 {
 			return 0, errors.New("not an age such as 30d, 2w or 12h")
 		}
-		count, _ := strconv.ParseFloat(term[1], 64) // at worst infinite
+		count, _ := strconv.ParseFloat(term[1], 64) // A number that is too large becomes infinity.
 		age += count * float64(ageUnit(term[2]))
 		if rest = rest[len(term[0]):]; rest == "" {
 			return time.Duration(min(age, math.MaxInt64/2)), nil
