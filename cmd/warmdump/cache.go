@@ -25,7 +25,7 @@ type cacheTool struct {
 	path, size string
 	asJSON     bool
 
-	dir  *diskcache.Dir // nil if there is no cache
+	dir  *diskcache.Dir // It is nil if there is no cache.
 	list diskcache.Listing
 }
 
@@ -34,7 +34,7 @@ func newCacheCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cache",
 		Short: "List, inspect, verify or purge the disk cache",
-		Long: `The cache looks after itself; these commands show what it holds, and remove it.
+		Long: `The cache needs no maintenance. These commands show what it holds, or remove it.
 All of them work while a dump or a mount is running, and none makes a cache
 where there is none.
 
@@ -59,7 +59,7 @@ func (t *cacheTool) registerJSON(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&t.asJSON, "json", false, "print JSON")
 }
 
-// volumeArgs accepts so many VOLUME operands.
+// volumeArgs accepts from least to most VOLUME operands.
 func volumeArgs(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
@@ -72,7 +72,7 @@ func volumeArgs(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// withCache opens and lists the cache directory around a subcommand.
+// withCache wraps a subcommand, so that it runs with the cache directory open and listed.
 func (t *cacheTool) withCache(run func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
 		var options diskcache.Options
@@ -98,8 +98,8 @@ func (t *cacheTool) withCache(run func(cmd *cobra.Command, args []string) error)
 	}
 }
 
-// find returns the volume that an operand names, followed by the other
-// partitions and raw views of the same file. Without an operand it returns all.
+// find returns the volume that an operand names, followed by the other partitions and raw views of the same file. Without
+// an operand it returns all volumes.
 func (t *cacheTool) find(args []string) ([]diskcache.Info, error) {
 	if len(args) == 0 {
 		return t.list.Volumes, nil
@@ -123,8 +123,8 @@ func (t *cacheTool) find(args []string) ([]diskcache.Info, error) {
 	return nil, fmt.Errorf("%s: no such volume in the cache directory %s", operand, t.path)
 }
 
-// possibleNames lists what an operand may stand for, the likeliest first. The
-// volume itself is not opened, since it may be long gone.
+// possibleNames lists the names that an operand may stand for, the likeliest first. It does not open the volume, which
+// may no longer exist.
 func possibleNames(operand string) []string {
 	names := []string{operand, locate.Name(operand, "")}
 	path, err := filepath.Abs(operand)
@@ -135,7 +135,7 @@ func possibleNames(operand string) []string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		names = append(names, locate.Name(target, ""))
 	}
-	entries, _ := locate.Fstab() // its good lines will do
+	entries, _ := locate.Fstab() // The valid lines are returned even if others are not.
 	for _, e := range entries {
 		if e.Dumpable() && (filepath.Clean(e.MountPoint) == path || e.Device == path) {
 			names = append(names, e.Name())
@@ -144,7 +144,7 @@ func possibleNames(operand string) []string {
 	return names
 }
 
-// exists tells a file with a colon in its name from a partition.
+// exists is used to tell a file whose name contains a colon from a partition.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil

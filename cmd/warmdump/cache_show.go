@@ -46,7 +46,7 @@ func (t *cacheTool) showCommand() *cobra.Command {
 	return cmd
 }
 
-// findOne prefers a volume to the raw view of its file, and will not guess between partitions.
+// findOne prefers a volume to the raw view of its file. It returns an error if the operand matches several partitions.
 func (t *cacheTool) findOne(operand string) (diskcache.Info, error) {
 	found, err := t.find([]string{operand})
 	if err != nil {
@@ -67,7 +67,7 @@ func (t *cacheTool) findOne(operand string) (diskcache.Info, error) {
 func printCacheSummary(out io.Writer, v cachedVolume) {
 	fmt.Fprintf(out, "name\t%s\nid\t%s\n", display.Text(v.Name), v.ID)
 	if v.Problem != "" {
-		fmt.Fprintf(out, "problem\t%s; the next run or \"cache verify\" will mend it\n", v.Problem)
+		fmt.Fprintf(out, "problem\t%s; the next run or \"cache verify\" will repair any damage\n", v.Problem)
 	}
 	fmt.Fprintf(out, "on disk\t%s\nobjects\t%s\nlast use\t%s", sizeText(v.Bytes), humanize.Comma(v.Objects), lastUseText(v.Info))
 	if !v.LastUse.IsZero() {
@@ -80,18 +80,18 @@ func printCacheSummary(out io.Writer, v cachedVolume) {
 }
 
 func printHoldings(out io.Writer, v cachedVolume) {
-	fmt.Fprintln(out, "\nHOLDS\tENTRIES\tPLAIN\tON DISK")
+	fmt.Fprintln(out, "\nCONTENTS\tRECORDS\tUNCOMPRESSED\tON DISK")
 	row := func(what string, h diskcache.Holding) {
 		fmt.Fprintf(out, "%s\t%s\t%s\t%s\n", what, humanize.Comma(h.Entries), sizeText(h.PlainBytes), sizeText(h.RecordBytes))
 	}
 	row("directories and block maps", v.Metadata)
-	row("files of incrementals", v.Changed)
+	row("files that incrementals read", v.Changed)
 	row("small files", v.Small)
 	row("large files", v.Large)
-	fmt.Fprintf(out, "dead space\t\t\t%s\nindex\t\t\t%s\n", sizeText(v.DeadBytes), sizeText(v.IndexBytes))
+	fmt.Fprintf(out, "space to be reclaimed\t\t\t%s\nindex\t\t\t%s\n", sizeText(v.DeadBytes), sizeText(v.IndexBytes))
 }
 
-// counterRows are the rows of one column of counters.
+// counterRows returns the label and the value of each counter, for one column of the table.
 func counterRows(run diskcache.Run, c diskcache.Counters) [][2]string {
 	both := func(count, bytes int64) string { return fmt.Sprintf("%s (%s)", humanize.Comma(count), sizeText(bytes)) }
 	return [][2]string{
@@ -125,6 +125,15 @@ func printCounters(out io.Writer, v cachedVolume) {
 	}
 }
 
+// missTexts explains the keys of Run.Missed. The keys themselves are stored in caches and shown in JSON, so they stay.
+var missTexts = map[string]struct{ label, meaning string }{
+	"not in the cache":            {"no cached copy", "no earlier run stored the data, or it has been evicted"},
+	"changed since it was cached": {"out of date", "the file changed after it was cached"},
+	"read again to be sure":       {"not proven current", "a copy was cached, but nothing proved that it was still current"},
+	"damaged or evicted":          {"copy unreadable", "the copy was damaged, or was evicted just before it was read"},
+	"never cached":                {"not cacheable", "inode tables, journals and files that have just changed are not stored"},
+}
+
 func printMisses(out io.Writer, v cachedVolume) {
 	missed, notes := v.LastRun.Missed, v.LastRun.Notes
 	if len(missed)+len(notes) == 0 {
@@ -134,7 +143,8 @@ func printMisses(out io.Writer, v cachedVolume) {
 	for _, reason := range slices.SortedFunc(maps.Keys(missed), func(a, b string) int {
 		return cmp.Or(cmp.Compare(missed[b], missed[a]), cmp.Compare(a, b))
 	}) {
-		fmt.Fprintf(out, "%s\t%s\n", display.Text(reason), sizeText(missed[reason]))
+		text := missTexts[reason]
+		fmt.Fprintf(out, "%s\t%s\t%s\n", cmp.Or(text.label, display.Text(reason)), sizeText(missed[reason]), text.meaning)
 	}
 	for _, note := range notes {
 		fmt.Fprintln(out, display.Text(note))

@@ -7,7 +7,7 @@ import (
 	"github.com/warmdump/warmdump/diskcache"
 )
 
-// No test depends on how full its host is. This holds for the test binary run as warmdump too.
+// The tests must not depend on how full the host is. init also runs when the test binary acts as warmdump.
 func init() {
 	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
 }

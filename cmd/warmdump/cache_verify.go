@@ -9,6 +9,7 @@ import (
 
 	"github.com/warmdump/warmdump/diskcache"
 	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/volume"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
@@ -24,12 +25,12 @@ func (t *cacheTool) verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify [VOLUME]",
 		Short: "Check every record, and drop the bad ones",
-		Long: `Verify reads every record of one volume, or of all, and holds it against its
-checksum. It drops whatever is bad, and then exits with 1. Dumps make the same
-check on all that they read, so none of them depends on this having been run.
+		Long: `Verify reads every record of one volume, or of all, and checks it against its
+checksum. If any is bad, it drops those and exits with 1. A dump makes the same
+check on every record that it reads, so it does not depend on verify.
 
 With --source it also reads the whole volume, and drops each record that a dump
-could use and whose bytes are not the volume's.`,
+could use but whose bytes differ from the volume's.`,
 		Args: volumeArgs(0, 1),
 		RunE: t.withCache(func(cmd *cobra.Command, args []string) error {
 			if source.Operand != "" {
@@ -48,7 +49,7 @@ could use and whose bytes are not the volume's.`,
 	return cmd
 }
 
-// verify checks volumes, against their source too unless compare is nil.
+// verify checks volumes. Unless compare is nil, it also compares them with their source.
 func (t *cacheTool) verify(out io.Writer, volumes []diskcache.Info, compare diskcache.Comparer) error {
 	report := struct {
 		OK      bool             `json:"ok"`
@@ -93,4 +94,29 @@ func verdictText(v diskcache.Verdict, compared bool) string {
 		return text + ": dropped what was bad"
 	}
 	return text + ": ok"
+}
+
+// verifyAgainstSource verifies the named volume, or else the source's own, and compares its records with the source.
+func (t *cacheTool) verifyAgainstSource(cmd *cobra.Command, args []string, source locate.Request) error {
+	target, err := locate.Open(cmd.Context(), source)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	if len(args) == 0 {
+		args = []string{target.Name}
+	}
+	volumes, err := t.find(args)
+	if err != nil {
+		return err
+	}
+	target.Name = volumes[0].Name
+	cache, err := (&cacheFlags{dir: t.path}).open(func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), "warmdump:", line) })
+	if err != nil {
+		return err
+	}
+	defer cache.Close()
+	return t.verify(cmd.OutOrStdout(), volumes[:1], func(check func(diskcache.Key, uint64, []byte)) error {
+		return volume.Audit(cmd.Context(), target, cache, check)
+	})
 }
