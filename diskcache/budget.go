@@ -32,8 +32,8 @@ var (
 	errDiskFull = errors.New("its file system has less than 10% free")
 )
 
-// FileSystemSpace measures the file system of an open directory. Tests replace it
-// before they open a Dir, so as not to depend on how full their host is.
+// FileSystemSpace measures the file system of an open directory. Tests replace it before they open a Dir, so that they do
+// not depend on how full their host is.
 var FileSystemSpace = fileSystemSpace
 
 // ParseSize reads a budget such as "512MiB", "10G" or "1.5 gb".
@@ -111,7 +111,7 @@ func (d *Dir) measure() (usage, error) {
 		} else if err != nil {
 			return usage{}, err
 		}
-		if e := d.expected.Load(); e != nil && e.device == uint64(st.Dev) { //nolint:unconvert // it is narrower on some systems
+		if e := d.expected.Load(); e != nil && e.device == uint64(st.Dev) { //nolint:unconvert // Dev is narrower on some systems.
 			expected = e.bytes
 		}
 		size := (min(max(st.Size, st.Blocks*512), maxBudget) + blockSize - 1) &^ (blockSize - 1)
@@ -215,19 +215,19 @@ func (d *Dir) Expect(device uint64, bytes int64) { d.expected.Store(&expectation
 // that freed anything. It should be called again before headroom more bytes have been written.
 func (d *Dir) GiveWay() (freed bool, headroom int64) {
 	const leastHeadroom, mostHeadroom = 256 << 10, 64 << 20
-	spare, err := try(&d.disk, stepList, func() (spare int64, err error) {
+	surplus, err := try(&d.disk, stepList, func() (surplus int64, err error) {
 		err = control(d.root, func(fd int) error {
 			total, free, err := d.options.space(fd)
-			spare = free - total/20
+			surplus = free - total/20
 			return err
 		})
-		return spare, err
+		return surplus, err
 	})
 	if err != nil {
 		return false, mostHeadroom
 	}
-	if spare > 0 {
-		return false, min(max(spare/4, leastHeadroom), mostHeadroom)
+	if surplus > 0 {
+		return false, min(max(surplus/4, leastHeadroom), mostHeadroom)
 	}
 	before, err := d.usage()
 	if err != nil || len(before.volumes) == 0 {

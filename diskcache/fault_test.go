@@ -251,9 +251,9 @@ func TestVolumeStaysOffIfItsRecordsMayNotMatchItsState(t *testing.T) {
 // A second volume makes room in a full cache, under the same budget or a smaller one, and one step fails.
 func TestOneErrorNeverRemovesAnotherVolume(t *testing.T) {
 	t.Parallel()
-	pieces := files(1, 40, 1, 16*KiB, Large)
+	pieces, stride := files(1, 40, 1, 16*KiB, Large), int64(testenv.Scale(3, 1))
 	for _, budget := range []int64{700 * KiB, 400 * KiB} {
-		for failing, steps := int64(1), new(atomic.Int64); failing <= steps.Load()+1; failing++ {
+		for failing, steps := stride, new(atomic.Int64); failing <= steps.Load()+stride; failing += stride {
 			r := newRig(t, 700*KiB)
 			r.run("a", pieces)
 			steps.Store(0)

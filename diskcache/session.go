@@ -149,8 +149,7 @@ func (s *session) lookup(keys []Key, into []Entry) error {
 	return nil
 }
 
-// Commit indexes what has been stored, and gives back space that was reserved
-// and not used. Commits also happen by themselves.
+// Commit indexes what has been stored, and frees unused reserved space. Commits also happen in the background.
 func (v *Volume) Commit() {
 	v.with(func(s *session) error {
 		s.writing.Lock()

@@ -104,8 +104,7 @@ func (s *session) store(items []Item) error {
 	return nil
 }
 
-// currentEntries looks up again the items that had entries, which may since have
-// been found damaged, moved or evicted.
+// currentEntries repeats the lookup for the items that had entries, since those may have been dropped or moved.
 func (s *session) currentEntries(items []Item) ([]Entry, error) {
 	var keys []Key
 	for _, item := range items {
