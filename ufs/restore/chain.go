@@ -14,29 +14,24 @@ import (
 
 // Options name a chain.
 type Options struct {
-	Archives  []string     // files of any volumes, in any order; "-" is standard input
-	AnyOrigin bool         // accept archives that name different hosts or devices
-	Log       func(string) // takes one line, safe to print
-	Now       time.Time    // against which the archives' times are judged; zero for the clock
+	Archives  []string     // Each path names one volume of an archive, in any order. "-" is standard input.
+	AnyOrigin bool         // AnyOrigin accepts archives that name different hosts or devices.
+	Log       func(string) // Log receives one line at a time, which is safe to print.
+	Now       time.Time    // Now replaces the clock when the archives' times are judged, unless it is zero.
 }
 
-var errTwoReadings = errors.New("the archives allow more than one reading; give only those of the one that you want")
-
-// archive is one dump.
+// archive is one dump, on one or more volumes.
 type archive struct {
 	tape.Info
 	volumes []*tape.Volume
-	// order is its Origin, or what stands in for one.
-	order tape.Origin
-	// setAside says that dump put it beside a good archive, which is given too,
-	// because it is damaged, and did not record it.
-	setAside bool
-	digested *archiveDigest
+	sortKey tape.Origin
+	// ignored marks a damaged dump that was saved as NAME.damaged and not recorded, if NAME is given too.
+	ignored      bool
+	cachedDigest *archiveDigest
 
-	reader *tape.Reader
-	next   *tape.File // the first file after the directories
-	inodes int        // read so far
-	losses int        // among them
+	reader                       *tape.Reader
+	file                         *tape.File // file is the inode at which reader stands, or nil at the end.
+	inodesRead, inodesUnreadable int
 }
 
 func (a *archive) hasStart() bool { return a.volumes[0].Volume == 1 }
@@ -49,20 +44,21 @@ func (a *archive) name() string { return a.volumes[0].Name }
 
 func (a *archive) origin() string { return a.Host + ":" + a.Device }
 
-// chain is the archives given, sorted into those that make up the final state and the rest.
+// chain divides the given archives into those that make up the final state, newest first, and the unused ones.
 type chain struct {
 	*report
-	archives []*archive // newest first
-	unused   []*archive
-	volumes  []*tape.Volume
-	// lost has the inodes that a dump could not read, and gone the directories that
-	// were removed while it ran.
+	archives, unused []*archive
+	volumes          []*tape.Volume
+	// lost holds the inodes that a dump could not read, and gone the directories that were removed while it ran.
 	lost, gone map[ufs.Ino]bool
-	// inherited is the sum of what has been read of the older archives; see tape.Inherited.
-	inherited uint32
+	// inheritedSum covers the inodes read so far that the top inherits from older archives. See tape.Inherited.
+	inheritedSum uint32
 }
 
-// openChain reads only the volume headers, unless it has two archives to tell apart.
+func (c *chain) top() *archive    { return c.archives[0] }
+func (c *chain) oldest() *archive { return c.archives[len(c.archives)-1] }
+
+// openChain chooses the chain. It reads only the volume headers, unless it must compare two archives.
 func openChain(ctx context.Context, o Options) (*chain, error) {
 	c := &chain{report: newReport(o.Log), lost: map[ufs.Ino]bool{}, gone: map[ufs.Ino]bool{}}
 	if err := c.open(ctx, o); err != nil {
@@ -95,10 +91,8 @@ func (c *chain) open(ctx context.Context, o Options) error {
 			return fmt.Errorf("%s is a dump of %s, but %s is one of %s; if these are the same volume, give --any-origin",
 				all[0].name(), all[0].origin(), a.name(), a.origin())
 		}
-	}
-	for _, a := range all {
-		intended, beside := tape.IntendedName(a.name())
-		a.setAside = beside && !a.KeptIfDamaged && slices.Contains(o.Archives, intended)
+		intended, renamed := tape.IntendedName(a.name())
+		a.ignored = renamed && !a.KeptIfDamaged && slices.Contains(o.Archives, intended)
 	}
 	sortArchives(all)
 	if c.archives = newestChain(all); len(c.archives) == 0 {
@@ -124,8 +118,7 @@ func (c *chain) close() {
 	}
 }
 
-// groupVolumes sorts volumes into archives. One may lack its first volumes, as when
-// a later and shorter dump has been written over them.
+// groupVolumes sorts volumes into archives. An archive lacks its first volumes if a shorter dump has overwritten them.
 func groupVolumes(volumes []*tape.Volume) (all []*archive, _ error) {
 	slices.SortStableFunc(volumes, func(a, b *tape.Volume) int { return cmp.Compare(a.Volume, b.Volume) })
 	for _, v := range volumes {
@@ -145,14 +138,14 @@ func groupVolumes(volumes []*tape.Volume) (all []*archive, _ error) {
 }
 
 // complete reports whether the chain begins with a full dump.
-func (c *chain) complete() bool { return c.archives[len(c.archives)-1].isFull() }
+func (c *chain) complete() bool { return c.oldest().isFull() }
 
-// explain logs the archives that play no part, and a gap, which may be allowed to a single archive.
-func (c *chain) explain(allowAlone bool) {
-	oldest := c.archives[len(c.archives)-1]
+// reportChain logs the unused archives. A gap is a problem, unless allowSingle is set and only one archive was given.
+func (c *chain) reportChain(allowSingle bool) {
+	oldest := c.oldest()
 	for _, a := range c.unused {
 		switch {
-		case a.setAside:
+		case a.ignored:
 			c.note("%s: is passed over, as dump found it damaged; to use it, leave out the archive that it stands beside", a.name())
 		case !c.complete() && a.Date.Equal(oldest.Base):
 			c.note("%s: is not used: it has the date that %s builds on, but is another dump", a.name(), oldest.name())
@@ -166,7 +159,7 @@ func (c *chain) explain(allowAlone bool) {
 	}
 	switch {
 	case c.complete():
-	case allowAlone && len(c.archives)+len(c.unused) == 1:
+	case allowSingle && len(c.archives)+len(c.unused) == 1:
 		c.note("%s: holds only what changed since %s; a restore needs the dump of that date too", oldest.name(), date(oldest.Base))
 	default:
 		c.problem("gap in the chain: %s builds on a dump of %s, which is not given", oldest.name(), date(oldest.Base))

@@ -12,22 +12,22 @@ import (
 // comparison walks the final state of a chain and a volume side by side.
 type comparison struct {
 	*report
-	print    func(string)
-	archived image
-	volume   *volumeImage
-	stale    bool // the archives may hold an old copy of a nodump file
+	print            func(string)
+	archived         inventory
+	volume           *volumeInventory
+	mayHoldOldCopies bool // A chain of several archives may hold an old copy of a nodump file.
 
 	same, changed, wrong, excluded int
-	related                        bool // some path below the root has the same inode on both sides
+	related                        bool // related says that some path below the root has the same inode on both sides.
 }
 
-func (c *chain) compare(ctx context.Context, archived image, source *Source, print func(string)) error {
-	v, err := source.read(ctx, c.archives[0].Date, c.report)
+func (c *chain) compare(ctx context.Context, archived inventory, source *Source, print func(string)) error {
+	v, err := source.read(ctx, c.top().Date, c.report)
 	if err != nil || len(v.dirs) == 0 {
 		return err
 	}
-	walk := &comparison{report: c.report, print: print, archived: archived, volume: v, stale: len(c.archives) > 1}
-	walk.path(place{}, ufs.RootIno, ufs.RootIno, false)
+	walk := &comparison{report: c.report, print: print, archived: archived, volume: v, mayHoldOldCopies: len(c.archives) > 1}
+	walk.comparePath(treePath{}, ufs.RootIno, ufs.RootIno, false)
 	if !walk.related && len(archived.dirs[0].entries) > 0 {
 		c.problem("%s: has no file in common with the archives, so it is hardly their volume", source.Name)
 	}
@@ -40,9 +40,9 @@ func (c *chain) compare(ctx context.Context, archived image, source *Source, pri
 	return nil
 }
 
-// path compares what one path names in the archives and on the volume, where 0
-// is nothing. With renamed, the name may have been given or taken since the dump.
-func (c *comparison) path(at place, archivedIno, volumeIno ufs.Ino, renamed bool) {
+// comparePath compares the inodes that a path names in the archives and on the volume, where 0 means none. If the
+// path's directory has changed since the dump, that explains a name that was added, removed or given to another inode.
+func (c *comparison) comparePath(at treePath, archivedIno, volumeIno ufs.Ino, dirChanged bool) {
 	var was, is summary
 	if archivedIno != 0 {
 		was = c.archived.summaryOf(archivedIno)
@@ -54,13 +54,12 @@ func (c *comparison) path(at place, archivedIno, volumeIno ufs.Ino, renamed bool
 		was.size, was.contents = is.size, is.contents
 	}
 	c.related = c.related || at.dir != nil && archivedIno == volumeIno
-	renamed = renamed && archivedIno != volumeIno
-	changed := renamed || c.volume.changed.Has(volumeIno)
+	changed := dirChanged && archivedIno != volumeIno || c.volume.changed.Has(volumeIno)
 	switch {
-	case was.mode == 0 && is.mode == 0: // a name without a file, on both sides
+	case was.mode == 0 && is.mode == 0: // The name has no file on either side.
 	case was == is && archivedIno == volumeIno:
 		c.same++
-	case c.volume.excluded.Has(volumeIno) && (was.mode == 0 || c.stale):
+	case c.volume.excluded.Has(volumeIno) && (was.mode == 0 || c.mayHoldOldCopies):
 		c.excluded++
 	case was.mode == 0:
 		c.differ(at, changed, "added", "missing", "is on the volume, but not in the archives")
@@ -71,22 +70,23 @@ func (c *comparison) path(at place, archivedIno, volumeIno ufs.Ino, renamed bool
 	default:
 		c.differ(at, changed, "changed", "wrong", "differs in "+was.differences(is))
 	}
-	c.entries(c.archived.byIno[archivedIno], c.volume.byIno[volumeIno], changed)
+	c.compareEntries(c.archived.byIno[archivedIno], c.volume.byIno[volumeIno], changed)
 }
 
-func (c *comparison) differ(at place, changed bool, ifChanged, otherwise, how string) {
+// differ prints a difference. It is a problem unless a change since the dump explains it.
+func (c *comparison) differ(at treePath, changed bool, label, labelIfUnexplained, how string) {
 	if changed {
 		c.changed++
-		c.print(display.Text(fmt.Sprintf("%-7s %s: %s", ifChanged, at, how)))
-		return
+	} else {
+		c.wrong++
+		c.problems.Add(1)
+		label = labelIfUnexplained
 	}
-	c.wrong++
-	c.countProblem()
-	c.print(display.Text(fmt.Sprintf("%-7s %s: %s", otherwise, at, how)))
+	c.print(display.Text(fmt.Sprintf("%-7s %s: %s", label, at, how)))
 }
 
-// entries merges the sorted entries of two directories, of which either may be nil.
-func (c *comparison) entries(archived, volume *directory, renamed bool) {
+// compareEntries walks the sorted entries of two directories in step. Either directory may be nil.
+func (c *comparison) compareEntries(archived, volume *directory, dirChanged bool) {
 	var was, is []entry
 	if archived != nil {
 		was = archived.entries
@@ -95,18 +95,18 @@ func (c *comparison) entries(archived, volume *directory, renamed bool) {
 		is = volume.entries
 	}
 	for len(was) > 0 || len(is) > 0 {
-		order := len(is) - len(was)
+		order := len(is) - len(was) // If one side has run out, the other comes next.
 		if len(was) > 0 && len(is) > 0 {
 			order = bytes.Compare(archived.nameOf(was[0]), volume.nameOf(is[0]))
 		}
-		var at place
+		var at treePath
 		var archivedIno, volumeIno ufs.Ino
 		if order <= 0 {
-			at, archivedIno, was = place{archived, string(archived.nameOf(was[0]))}, was[0].ino, was[1:]
+			at, archivedIno, was = treePath{archived, string(archived.nameOf(was[0]))}, was[0].ino, was[1:]
 		}
 		if order >= 0 {
-			at, volumeIno, is = place{volume, string(volume.nameOf(is[0]))}, is[0].ino, is[1:]
+			at, volumeIno, is = treePath{volume, string(volume.nameOf(is[0]))}, is[0].ino, is[1:]
 		}
-		c.path(at, archivedIno, volumeIno, renamed)
+		c.comparePath(at, archivedIno, volumeIno, dirChanged)
 	}
 }

@@ -11,22 +11,21 @@ import (
 const (
 	maxHandles = 256
 	minStride  = 16
-	// maxRecentBytes bounds the paths that Roots hold, which in a deep tree are long.
+	// maxRecentBytes bounds the memory for the paths that each os.Root keeps, which are long in a deep tree.
 	maxRecentBytes = 16 << 20
 )
 
-// handle is an open directory below the target. Everything is made through
-// one, by a name of one component.
+// handle is an open directory below the target. Every file is made through a handle, by a name without slashes.
 type handle struct {
 	*os.Root
 	dir *directory
 
 	once sync.Once
-	file *os.File // for the calls that Root lacks
+	file *os.File // file is opened on demand, for the system calls that os.Root lacks.
 	err  error
 
 	users   int
-	element *list.Element // while it has no users
+	element *list.Element // element is the handle's place in an idle list, while it has no users.
 }
 
 func (h *handle) fd() (int, error) {
@@ -42,18 +41,19 @@ func (h *handle) close() {
 }
 
 // handles keeps a bounded number of directories open. Any goroutine may use it.
+//
+// A directory is opened through its parent, so opening a deep one could mean opening all its ancestors again. To bound
+// that work, directories at every stride'th depth are anchors, and have an idle list of their own. It is long enough
+// for all anchors of the deepest path, so no walk down that path is longer than stride.
 type handles struct {
-	mu                sync.Mutex
-	open              map[*directory]*handle
-	recent, landmarks list.List // of unused handles, oldest first
-	recentBytes       int
-	limit             int // of each list
-	// Directories at a multiple of this depth are landmarks. All those of the
-	// deepest path can stay open, so that no walk down it is longer than this.
-	stride int
+	mu              sync.Mutex
+	open            map[*directory]*handle
+	recent, anchors list.List // Each list holds up to limit idle handles, oldest first.
+	recentBytes     int
+	limit, stride   int
 }
 
-// newHandles takes the tree's directories, of which the first is open as root.
+// newHandles takes the tree's directories. The first of them is already open as root.
 func newHandles(root *os.Root, dirs []*directory) *handles {
 	descriptors := unix.Rlimit{Cur: maxHandles}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors)
@@ -125,7 +125,7 @@ func (hs *handles) unlist(h *handle) {
 
 func (hs *handles) listOf(h *handle) (idle *list.List, bytes int) {
 	if h.dir.depth%hs.stride == 0 {
-		return &hs.landmarks, 0
+		return &hs.anchors, 0
 	}
 	return &hs.recent, len(h.Name())
 }

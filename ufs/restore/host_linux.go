@@ -11,7 +11,7 @@ import (
 )
 
 func makeNode(dir int, name string, f *tape.File) error {
-	if f.Major >= 1<<12 || f.Minor >= 1<<20 { // the kernel would cut them to another device's
+	if f.Major >= 1<<12 || f.Minor >= 1<<20 { // The kernel would truncate the numbers, and make another device.
 		return unix.EINVAL
 	}
 	return unix.Mknodat(dir, name, uint32(f.Mode.Type()|0o600), int(unix.Mkdev(f.Major, f.Minor)))
@@ -44,8 +44,8 @@ func setAttribute(fd int, a tape.Attribute) error {
 	return unix.Fsetxattr(fd, a.Name, a.Value, 0)
 }
 
-// linuxACL converts a POSIX.1e ACL as UFS holds it, in either byte order: a count
-// and 32 entries of tag, ID and permissions. Tags and permissions are the same on Linux.
+// linuxACL converts a POSIX.1e ACL from UFS's form, in either byte order, or returns nil. That form is a count and
+// 32 entries of tag, ID and permissions. Tags and permissions have the same values on Linux.
 func linuxACL(acl []byte) []byte {
 	const entries, entrySize, linuxVersion = 32, 12, 2
 	if len(acl) != 4+entries*entrySize {

@@ -9,37 +9,28 @@ import (
 
 // Item is one path of a chain's final state.
 type Item struct {
-	Path         string // "." or "./a/b"; raw bytes, not safe to print
-	ufs.Attr            // Links counts the names that are listed, and 2 more than its subdirectories for a directory
+	Path         string // Path is "." or like "./a/b". It is raw bytes, and not safe to print.
+	ufs.Attr            // Links counts only listed names. For a directory, it is 2 plus the listed subdirectories.
 	Major, Minor uint32
-	Target       string   // of a symlink
-	Attributes   []string // names
+	Target       string   // Target is set for a symlink.
+	Attributes   []string // Attributes are the names of the extended attributes.
 }
 
-// List passes on the selected paths, each directory before its entries, which
-// are sorted by name. One incremental archive may be listed alone.
+// List calls each for the selected paths. A directory comes before its entries, which are sorted by name. A single
+// incremental archive may be listed without its base.
 func List(ctx context.Context, o Options, paths []string, each func(*Item) error) error {
 	c, err := openChain(ctx, o)
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	c.explain(true)
+	c.reportChain(true)
 	t := c.readTree(ctx, paths)
 	items := make([]*Item, len(t.links))
 	for f := range c.files(ctx, t) {
-		var target linkTarget
-		for _, data := range f.reader.Data() {
-			if f.Mode.Type() == ufs.TypeSymlink {
-				target.add(data)
-			}
+		if _, target := f.read(false); !f.Gone {
+			items[f.index] = newItem(f.File, len(f.links), target)
 		}
-		if f.Gone {
-			continue
-		}
-		item := newItem(f.File, len(f.links))
-		item.Target = string(target)
-		items[f.index] = item
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -52,8 +43,8 @@ func List(ctx context.Context, o Options, paths []string, each func(*Item) error
 	return c.finish()
 }
 
-func newItem(f *tape.File, links int) *Item {
-	item := &Item{Attr: f.Attr, Major: f.Major, Minor: f.Minor}
+func newItem(f *tape.File, links int, target linkTarget) *Item {
+	item := &Item{Attr: f.Attr, Major: f.Major, Minor: f.Minor, Target: string(target)}
 	item.Links, item.Size = int32(links), f.Length
 	for _, a := range f.Attributes {
 		item.Attributes = append(item.Attributes, a.Name)
@@ -62,18 +53,18 @@ func newItem(f *tape.File, links int) *Item {
 }
 
 func (t *tree) list(d *directory, path []byte, items []*Item, each func(*Item) error) error {
-	emit := func(item Item, path []byte) error {
+	emit := func(item Item) error {
 		item.Path = string(path)
 		return each(&item)
 	}
-	if d.whole {
+	if d.selected {
 		links := 2
 		for _, e := range d.entries {
 			if t.byIno[e.ino] != nil {
 				links++
 			}
 		}
-		if err := emit(*newItem(d.file, links), path); err != nil {
+		if err := emit(*newItem(d.file, links, nil)); err != nil {
 			return err
 		}
 	}
@@ -84,7 +75,7 @@ func (t *tree) list(d *directory, path []byte, items []*Item, each func(*Item) e
 		if child := t.byIno[e.ino]; child != nil {
 			err = t.list(child, path, items, each)
 		} else if item := items[t.indexOf(e.ino)]; item != nil {
-			err = emit(*item, path)
+			err = emit(*item)
 		}
 		if err != nil {
 			return err

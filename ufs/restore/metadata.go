@@ -12,38 +12,38 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// noDescriptor stands for a symlink or a node, which is never opened.
+// noDescriptor takes the place of the descriptor of a symlink or special file, which is never opened.
 const noDescriptor = -1
 
 const setID = unix.S_ISUID | unix.S_ISGID
 
-// unset sums up metadata that the host would not take.
-func (x *extractor) unset(what string, at place, err error) {
+// noteNotSet notes metadata that the host refused to set, if err is not nil. That does not fail the restore.
+func (x *extractor) noteNotSet(what string, at treePath, err error) {
 	if err != nil {
-		x.tallyNote(what+" not set ("+cause(err).Error()+")", at)
+		x.groupNote(what+" not set ("+cause(err).Error()+")", at)
 	}
 }
 
-// setOwner returns the permissions that the file may then have.
-func (x *extractor) setOwner(f *tape.File, at place, chown func(uid, gid int) error) ufs.Mode {
-	var err error = syscall.EINVAL // to chown, -1 means "leave as it is"
+// setOwner calls chown, and returns the permissions to set. They lack the set-ID bits if the owner could not be set.
+func (x *extractor) setOwner(f *tape.File, at treePath, chown func(uid, gid int) error) ufs.Mode {
+	var err error = syscall.EINVAL // chown would take an ID of -1 to mean "do not change".
 	if f.UID != math.MaxUint32 && f.GID != math.MaxUint32 {
 		err = chown(int(f.UID), int(f.GID))
 	}
 	if err == nil {
 		return f.Mode.Perm()
 	}
-	x.unset("owner", at, err)
+	x.noteNotSet("owner", at, err)
 	if f.Mode&setID != 0 {
-		x.tallyNote("set-ID bits dropped, as the owner is not set", at)
+		x.groupNote("set-ID bits dropped, as the owner is not set", at)
 	}
 	return f.Mode.Perm() &^ setID
 }
 
-// setOwnerAndMode sets attributes too: after the owner, whose change clears
-// some, and before the mode, which may forbid them and which an ACL alters.
-func (x *extractor) setOwnerAndMode(fd int, f *tape.File, at place) {
-	// Looking is much cheaper than a change that is not needed.
+// setOwnerAndMode also sets the extended attributes. They follow the owner, because a chown clears some of them, and
+// precede the mode, because the mode may forbid setting them and because an ACL changes the mode.
+func (x *extractor) setOwnerAndMode(fd int, f *tape.File, at treePath) {
+	// An fstat is much cheaper than a needless chown or chmod.
 	var now unix.Stat_t
 	known := unix.Fstat(fd, &now) == nil
 	perm := x.setOwner(f, at, func(uid, gid int) error {
@@ -58,19 +58,19 @@ func (x *extractor) setOwnerAndMode(fd int, f *tape.File, at place) {
 			refused = err
 		}
 	}
-	x.unset("extended attributes or ACLs", at, refused)
+	x.noteNotSet("extended attributes or ACLs", at, refused)
 	if !known || ufs.Mode(now.Mode).Perm() != perm || perm&setID != 0 || len(f.Attributes) > 0 {
-		x.unset("mode", at, unix.Fchmod(fd, uint32(perm)))
+		x.noteNotSet("mode", at, unix.Fchmod(fd, uint32(perm)))
 	}
 }
 
-func (x *extractor) setNodeOwnerAndMode(in *handle, f *tape.File, at place) {
+func (x *extractor) setNodeOwnerAndMode(in *handle, f *tape.File, at treePath) {
 	perm := x.setOwner(f, at, func(uid, gid int) error { return in.Lchown(at.name, uid, gid) })
 	if len(f.Attributes) > 0 {
-		x.unset("extended attributes or ACLs", at, errors.ErrUnsupported)
+		x.noteNotSet("extended attributes or ACLs", at, errors.ErrUnsupported)
 	}
 	if f.Mode.Type() != ufs.TypeSymlink {
-		x.unset("mode", at, in.Chmod(at.name, fileMode(perm)))
+		x.noteNotSet("mode", at, in.Chmod(at.name, fileMode(perm)))
 	}
 }
 
@@ -84,24 +84,24 @@ func fileMode(perm ufs.Mode) fs.FileMode {
 	return mode
 }
 
-func (x *extractor) setTimes(dir int, name string, f *tape.File, at place) {
+func (x *extractor) setTimes(dir int, name string, f *tape.File, at treePath) {
 	times := [...]unix.Timespec{timespec(f.Atime), timespec(f.Mtime)}
-	x.unset("times", at, unix.UtimesNanoAt(dir, name, times[:], unix.AT_SYMLINK_NOFOLLOW))
+	x.noteNotSet("times", at, unix.UtimesNanoAt(dir, name, times[:], unix.AT_SYMLINK_NOFOLLOW))
 }
 
 func timespec(t ufs.Time) unix.Timespec {
-	if t.Nsec < 0 || t.Nsec >= 1e9 { // some such values mean "now" or "leave"
+	if t.Nsec < 0 || t.Nsec >= 1e9 { // utimensat takes some such values to mean "now" or "do not change".
 		t.Nsec = 0
 	}
 	return unix.Timespec{Sec: t.Sec, Nsec: int64(t.Nsec)}
 }
 
-func (x *extractor) setFlags(fd int, f *tape.File, at place) {
+func (x *extractor) setFlags(fd int, f *tape.File, at treePath) {
 	switch {
 	case f.Flags == 0:
 	case fd == noDescriptor:
-		x.unset("file flags", at, errors.ErrUnsupported)
+		x.noteNotSet("file flags", at, errors.ErrUnsupported)
 	default:
-		x.unset("file flags", at, setFileFlags(fd, f.Flags))
+		x.noteNotSet("file flags", at, setFileFlags(fd, f.Flags))
 	}
 }

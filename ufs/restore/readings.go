@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,71 +13,62 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// checkOneReading refuses archives that could stand for more than one final state.
-// Archives that hold the same files are one reading, and a sound copy is
-// preferred to a damaged one.
+// checkOneReading refuses archives that could stand for more than one final state. Two archives that hold the same
+// files are no conflict. Of two copies of one dump, the chain gets the undamaged one.
 func (c *chain) checkOneReading(ctx context.Context, now time.Time) error {
-	var rivals []string
+	var conflicts []string
 	for i, other := range c.unused {
-		if other.setAside {
+		if other.ignored {
 			continue
 		}
 		at := slices.IndexFunc(c.archives, func(a *archive) bool { return sameDump(a, other) })
-		copied, why := at >= 0, "they have the same dates, and may hold different files"
-		if !copied {
-			at, why = 0, c.mayBeNewer(other, tape.MomentOf(now))
+		isCopy, why := at >= 0, "they have the same dates, and may hold different files"
+		if !isCopy {
+			at, why = 0, c.whyMayBeNewer(other, tape.MomentOf(now))
 		}
-		if why == "" {
-			continue
-		}
-		own := c.archives[at]
+		chosen := c.archives[at]
+		canCompare := chosen.Base.Equal(other.Base) && chosen.BaseID == other.BaseID && chosen.canReread() && other.canReread()
 		switch {
-		case own.name() == other.name():
-		case !own.Base.Equal(other.Base) || own.BaseID != other.BaseID || !own.canReread() || !other.canReread():
-			rivals = append(rivals, describeRivals(own, other, why))
-		case copied && !other.digest(ctx).sound:
-		case copied && !own.digest(ctx).sound:
-			c.archives[at], c.unused[i] = other, own
-		case own.digest(ctx) != other.digest(ctx):
-			rivals = append(rivals, describeRivals(own, other, why))
+		case why == "" || chosen.name() == other.name():
+		case canCompare && isCopy && !other.digest(ctx).undamaged:
+		case canCompare && isCopy && !chosen.digest(ctx).undamaged:
+			c.archives[at], c.unused[i] = other, chosen
+		case !canCompare || chosen.digest(ctx) != other.digest(ctx):
+			conflicts = append(conflicts, fmt.Sprintf("either %s or %s may be the newer: %s", chosen.describe(), other.describe(), why))
 		}
 	}
-	if err := ctx.Err(); err != nil || len(rivals) == 0 {
+	if err := ctx.Err(); err != nil || len(conflicts) == 0 {
 		return err
 	}
-	for _, line := range rivals {
+	for _, line := range conflicts {
 		c.note("%s", line)
 	}
-	return errTwoReadings
-}
-
-func describeRivals(a, b *archive, why string) string {
-	return fmt.Sprintf("either %s (%s) or %s (%s) may be the newer: %s", a.name(), a.describe(), b.name(), b.describe(), why)
+	return errors.New("the archives allow more than one reading; give only those of the one that you want")
 }
 
 func (a *archive) describe() string {
 	if a.Made != 0 {
-		return fmt.Sprintf("level %d, made %s", a.Level, date(a.Made.Time()))
+		return fmt.Sprintf("%s (level %d, made %s)", a.name(), a.Level, date(a.Made.Time()))
 	}
-	return fmt.Sprintf("level %d, %s", a.Level, date(a.Date))
+	return fmt.Sprintf("%s (level %d, %s)", a.name(), a.Level, date(a.Date))
 }
 
 func (a *archive) canReread() bool {
 	return a.hasStart() && !slices.ContainsFunc(a.volumes, func(v *tape.Volume) bool { return !v.Regular })
 }
 
-// archiveDigest stands for all that a restore would take from an archive, less the access times.
+// archiveDigest is a hash of all that a restore would take from an archive, except the access times.
 type archiveDigest struct {
-	sum   uint64
-	sound bool
+	sum       uint64
+	undamaged bool
 }
 
-// digest reads the archive through descriptors of its own, the first time that it is asked.
+// digest reads the archive on the first call. It opens the volumes again, so that the restore can still read them.
 func (a *archive) digest(ctx context.Context) archiveDigest {
-	if a.digested == nil {
-		a.digested = new(readDigest(ctx, a.volumes))
+	if a.cachedDigest == nil {
+		a.cachedDigest = new(readDigest(ctx, a.volumes))
 	}
-	return *a.digested
+	return *a.cachedDigest
 }
 
 func readDigest(ctx context.Context, given []*tape.Volume) archiveDigest {

@@ -8,30 +8,29 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warmdump/warmdump/ufs/display"
 )
 
-// ErrProblems means that a command did all it could, and has logged what it could not.
+// ErrProblems means that a command ran to its end, but logged problems.
 var ErrProblems = errors.New("problem")
 
 // report logs problems, which fail a command, and notes, which do not. Any goroutine may use it.
 type report struct {
+	problems atomic.Int64
 	mu       sync.Mutex
 	log      func(string)
-	problems int
-	tallies  map[string]*tally
+	groups   map[string]pathGroup
 }
 
-// A tally sums up in one line what may befall any number of paths.
-type tally struct {
-	count   int
-	example string
+// pathGroup counts the paths to which one message applies, so that the message takes only one line.
+type pathGroup struct {
+	first  string
+	others int
 }
 
-func newReport(log func(string)) *report {
-	return &report{log: log, tallies: map[string]*tally{}}
-}
+func newReport(log func(string)) *report { return &report{log: log, groups: map[string]pathGroup{}} }
 
 func (r *report) note(format string, args ...any) {
 	r.mu.Lock()
@@ -41,51 +40,42 @@ func (r *report) note(format string, args ...any) {
 
 func (r *report) problem(format string, args ...any) {
 	r.note(format, args...)
-	r.countProblem()
+	r.problems.Add(1)
 }
 
-func (r *report) countProblem() {
+// groupNote adds a path to the group of a message, which finish logs.
+func (r *report) groupNote(message string, at treePath) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.problems++
-}
-
-func (r *report) tallyNote(what string, at place) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.tallies[what] == nil {
-		r.tallies[what] = &tally{example: at.String()}
+	if g, ok := r.groups[message]; ok {
+		r.groups[message] = pathGroup{g.first, g.others + 1}
+	} else {
+		r.groups[message] = pathGroup{first: at.String()}
 	}
-	r.tallies[what].count++
 }
 
-func (r *report) tallyProblem(what string, at place) {
-	r.tallyNote(what, at)
-	r.countProblem()
+func (r *report) groupProblem(message string, at treePath) {
+	r.groupNote(message, at)
+	r.problems.Add(1)
 }
 
-// finish logs the tallies, and returns ErrProblems if there were any.
-func (r *report) anyProblem() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.problems > 0
-}
-
+// finish logs the groups, and returns ErrProblems if there was any problem.
 func (r *report) finish() error {
-	for _, what := range slices.Sorted(maps.Keys(r.tallies)) {
-		if t := r.tallies[what]; t.count == 1 {
-			r.note("%s: %s", what, t.example)
+	for _, message := range slices.Sorted(maps.Keys(r.groups)) {
+		if g := r.groups[message]; g.others == 0 {
+			r.note("%s: %s", message, g.first)
 		} else {
-			r.note("%s: %s and %d more", what, t.example, t.count-1)
+			r.note("%s: %s and %d more", message, g.first, g.others)
 		}
 	}
-	switch r.problems {
+	switch n := r.problems.Load(); n {
 	case 0:
 		return nil
 	case 1:
 		return fmt.Errorf("1 %w", ErrProblems)
+	default:
+		return fmt.Errorf("%d %ws", n, ErrProblems)
 	}
-	return fmt.Errorf("%d %ws", r.problems, ErrProblems)
 }
 
 // cause drops the operation and the path from an error of package os.

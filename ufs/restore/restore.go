@@ -14,18 +14,16 @@ import (
 
 // Target says what to restore, and where.
 type Target struct {
-	Dir       string   // made if need be
-	Paths     []string // files and subtrees, from the volume's root; none for all
-	Overwrite bool     // replace what is in the way
+	Dir       string   // Dir is created if it does not exist.
+	Paths     []string // Paths select files and subtrees, from the volume's root. With none, all is restored.
+	Overwrite bool     // Overwrite replaces files that are in the way.
 }
 
-// Result counts what was restored.
+// Result counts what was restored. Bytes does not include holes.
 type Result struct {
-	Directories, Files int64
-	Bytes              int64 // without holes
+	Directories, Files, Bytes int64
 }
 
-// String puts the result in words.
 func (r Result) String() string {
 	return counted(int(r.Files), "file", "files") + " and " + counted(int(r.Directories), "directory", "directories")
 }
@@ -34,18 +32,17 @@ func (r Result) String() string {
 type extractor struct {
 	*report
 	Target
-	handles *handles
-	fate    map[*directory]fate // fixed before any file is written
-	abort   context.CancelCauseFunc
+	handles  *handles
+	dirState map[*directory]dirState // dirState does not change once files are being written.
+	abort    context.CancelCauseFunc
 }
 
-// fate is what became of a directory.
-type fate uint8
+type dirState uint8
 
 const (
-	failed fate = iota // nothing is written below it
-	kept               // it was there, and keeps its own metadata
-	ours               // it gets the archive's metadata, last of all
+	dirFailed   dirState = iota // The directory could not be made, and nothing is written below it.
+	dirKept                     // The directory already existed, and keeps its own metadata.
+	dirRestored                 // The directory gets the archive's metadata after all files are written.
 )
 
 // Restore writes the final state of a chain below a directory, and never outside it.
@@ -55,7 +52,7 @@ func Restore(ctx context.Context, o Options, to Target) (Result, error) {
 		return Result{}, err
 	}
 	defer c.close()
-	c.explain(false)
+	c.reportChain(false)
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	t := c.readTree(ctx, to.Paths)
@@ -63,21 +60,21 @@ func Restore(ctx context.Context, o Options, to Target) (Result, error) {
 		return Result{}, errors.Join(context.Cause(ctx), c.finish())
 	}
 
-	x := &extractor{report: c.report, Target: to, fate: make(map[*directory]fate, len(t.dirs)), abort: abort}
+	x := &extractor{report: c.report, Target: to, dirState: make(map[*directory]dirState, len(t.dirs)), abort: abort}
 	if err := x.openTarget(t.dirs); err != nil {
 		return Result{}, fmt.Errorf("%s: %w", to.Dir, cause(err))
 	}
 	defer x.handles.close()
 	for _, d := range t.dirs[1:] {
-		if x.fate[d.parent] != failed && ctx.Err() == nil {
-			x.fate[d] = x.makeDirectory(d)
+		if ctx.Err() == nil {
+			x.dirState[d] = x.makeDirectory(d)
 		}
 	}
 	result := x.writeFiles(c.files(ctx, t))
-	// Children first: a directory's own mode may lock us out.
+	// Children are finished first, because a directory's final mode may deny access to them.
 	for _, d := range slices.Backward(t.dirs) {
-		if x.fate[d] == ours {
-			x.finishDirectory(d)
+		if x.dirState[d] == dirRestored {
+			x.fail(d.path(), x.finishDirectory(d))
 			result.Directories++
 		}
 	}
@@ -92,25 +89,26 @@ func (x *extractor) openTarget(dirs []*directory) error {
 	if err := os.MkdirAll(filepath.Dir(filepath.Clean(x.Dir)), 0o777); err != nil {
 		return err
 	}
-	made := os.Mkdir(x.Dir, 0o700)
-	if made != nil && !errors.Is(made, fs.ErrExist) {
-		return made
+	err := os.Mkdir(x.Dir, 0o700)
+	existed := errors.Is(err, fs.ErrExist)
+	if err != nil && !existed {
+		return err
 	}
-	root, err := os.OpenRoot(x.Dir + "/") // the slash refuses a FIFO, which would block
+	root, err := os.OpenRoot(x.Dir + "/") // The slash makes opening a FIFO fail instead of block.
 	if err != nil {
 		return err
 	}
 	top := dirs[0]
-	x.handles, x.fate[top] = newHandles(root, dirs), kept
-	if made == nil || top.whole && (x.Overwrite || isFresh(root)) {
-		x.fate[top] = ours
-		_ = unlock(root, ".") // if that matters, the first file says so
+	x.handles, x.dirState[top] = newHandles(root, dirs), dirKept
+	if !existed || top.selected && (x.Overwrite || isEmpty(root)) {
+		x.dirState[top] = dirRestored
+		_ = allowOwner(root, ".") // If a failure matters, creating the first file reports it.
 	}
 	return nil
 }
 
-// isFresh reports whether a directory holds no more than a new file system does.
-func isFresh(root *os.Root) bool {
+// isEmpty reports whether a directory holds no more than a new file system does.
+func isEmpty(root *os.Root) bool {
 	dir, err := root.Open(".")
 	if err != nil {
 		return false
@@ -121,8 +119,8 @@ func isFresh(root *os.Root) bool {
 		!slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" && name != ".snap" })
 }
 
-// unlock lets the owner into a directory that an earlier restore has closed.
-func unlock(parent *os.Root, name string) error {
+// allowOwner gives the owner full access to a directory, which an earlier restore may have left without it.
+func allowOwner(parent *os.Root, name string) error {
 	info, err := parent.Lstat(name)
 	if err != nil || info.Mode()&0o700 == 0o700 {
 		return err
@@ -130,73 +128,79 @@ func unlock(parent *os.Root, name string) error {
 	return parent.Chmod(name, info.Mode()|0o700)
 }
 
-func (x *extractor) makeDirectory(d *directory) fate {
-	parent, err := x.handles.get(d.parent)
-	if err != nil {
-		x.fail(d.place(), err)
-		return failed
-	}
-	defer x.handles.put(parent)
-	result := ours
-	err = x.create(parent, d.name, func() error {
-		err := parent.Mkdir(d.name, 0o700)
+func (x *extractor) makeDirectory(d *directory) dirState {
+	state := dirRestored
+	parent := x.create(d.path(), x.fail, func(parent *handle, name string) error {
+		err := parent.Mkdir(name, 0o700)
 		if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		if info, statErr := parent.Lstat(d.name); statErr != nil || !info.IsDir() {
+		if info, statErr := parent.Lstat(name); statErr != nil || !info.IsDir() {
 			return err
 		}
-		if x.Overwrite && d.whole {
-			return unlock(parent.Root, d.name)
+		if x.Overwrite && d.selected {
+			return allowOwner(parent.Root, name)
 		}
-		result = kept
+		state = dirKept
 		return nil
 	})
-	if err != nil {
-		x.fail(d.place(), err)
-		return failed
+	if parent == nil {
+		return dirFailed
 	}
-	return result
+	x.handles.put(parent)
+	return state
 }
 
-func (x *extractor) finishDirectory(d *directory) {
+func (x *extractor) finishDirectory(d *directory) error {
 	h, err := x.handles.get(d)
 	if err != nil {
-		x.fail(d.place(), err)
-		return
+		return err
 	}
 	defer x.handles.put(h)
 	fd, err := h.fd()
 	if err != nil {
-		x.fail(d.place(), err)
-		return
-	}
-	// Times are set by name, and the mode may forbid even looking up ".".
-	x.setTimes(fd, ".", d.file, d.place())
-	x.setOwnerAndMode(fd, d.file, d.place())
-	x.setFlags(fd, d.file, d.place())
-}
-
-// create runs an exclusive creation. What is in the way is removed if that was
-// asked for, and never written through.
-func (x *extractor) create(in *handle, name string, try func() error) error {
-	err := try()
-	if !x.Overwrite || !errors.Is(err, syscall.EEXIST) {
 		return err
 	}
-	if err := in.Remove(name); errors.Is(err, fs.ErrExist) {
-		return errors.New("a directory with files in it is in the way")
-	} else if err != nil {
-		return err
-	}
-	return try()
+	// The times come first, because they are set by name and the final mode may forbid even looking up ".".
+	x.setTimes(fd, ".", d.file, d.path())
+	x.setOwnerAndMode(fd, d.file, d.path())
+	x.setFlags(fd, d.file, d.path())
+	return nil
 }
 
-// fail reports a path that could not be restored.
-func (x *extractor) fail(at place, err error) {
+// create makes a name with try, which must fail if the name exists. With Overwrite, an existing name is removed
+// first, so nothing is ever written through a link. If the name cannot be made, the error goes to onError.
+// create returns the name's directory, which the caller must put back, or nil after any failure.
+func (x *extractor) create(at treePath, onError func(treePath, error), try func(dir *handle, name string) error) *handle {
+	if x.dirState[at.dir] == dirFailed {
+		return nil
+	}
+	dir, err := x.handles.get(at.dir)
+	if err != nil {
+		x.fail(at, err)
+		return nil
+	}
+	if err = try(dir, at.name); x.Overwrite && errors.Is(err, syscall.EEXIST) {
+		if err = dir.Remove(at.name); err == nil {
+			err = try(dir, at.name)
+		} else if errors.Is(err, fs.ErrExist) {
+			err = errors.New("a directory with files in it is in the way")
+		}
+	}
+	if err != nil {
+		x.handles.put(dir)
+		onError(at, err)
+		return nil
+	}
+	return dir
+}
+
+// fail reports an error that kept a path from being restored, if err is not nil. A full or read-only target aborts.
+func (x *extractor) fail(at treePath, err error) {
 	switch err = cause(err); {
+	case err == nil:
 	case errors.Is(err, syscall.EEXIST):
-		x.tallyProblem("already there, and kept for lack of --overwrite", at)
+		x.groupProblem("already there, and kept for lack of --overwrite", at)
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EROFS):
 		x.abort(fmt.Errorf("%s: stopped at %s: %w", x.Dir, at, err))
 	default:

@@ -10,66 +10,62 @@ import (
 	"github.com/warmdump/warmdump/ufs/volume"
 )
 
-// Source is a volume to compare a chain with. It should have no disk tier.
+// Source is a volume to compare a chain with. It should be opened without a disk cache.
 type Source struct {
 	Name   string
 	Volume *volume.Volume
-	Live   bool // mounted read-write
+	Live   bool // Live says that the volume is mounted read-write.
 }
 
-// volumeImage is a volume as it is now.
-type volumeImage struct {
-	image
-	changed  ufs.Bitmap // since the dump
-	excluded ufs.Bitmap // marked nodump, or below a directory that is
-	volatile ufs.Bitmap // with contents that change under an unchanged inode, or that dump leaves out
+// volumeInventory describes a volume as it is now.
+type volumeInventory struct {
+	inventory
+	changed  ufs.Bitmap // These inodes have changed since the dump.
+	excluded ufs.Bitmap // These are marked nodump, are a journal, or lie below a nodump directory.
+	volatile ufs.Bitmap // These have contents that can change under an unchanged inode, or that dump leaves out.
 }
 
-func (s *Source) read(ctx context.Context, dumped time.Time, r *report) (*volumeImage, error) {
+func (s *Source) read(ctx context.Context, dumped time.Time, r *report) (*volumeInventory, error) {
 	inodes := s.Volume.Super.Inodes()
-	v := &volumeImage{image: image{tree: newTree()},
+	v := &volumeInventory{inventory: inventory{tree: newTree()},
 		changed: ufs.NewBitmap(inodes), excluded: ufs.NewBitmap(inodes), volatile: ufs.NewBitmap(inodes)}
 	dirs, files, err := s.classify(ctx, dumped.Unix(), v)
 	if err != nil {
 		return nil, err
 	}
 
-	var d *directory
-	format := s.Volume.Super.DirFormat()
-	err = s.each(ctx, dirs, func(f *tape.File, _ int64, data []byte) {
-		if d == nil || d.file != f {
-			d = &directory{file: f}
-			v.byIno[f.Ino] = d
-		}
-		d.parse(format, data)
-	}, func(*tape.File) {})
+	d, format := new(directory), s.Volume.Super.DirFormat()
+	err = s.each(ctx, dirs, func(_ int64, data []byte) { d.parse(format, data) }, func(f *tape.File) {
+		d.file, v.byIno[f.Ino] = f, d
+		d = new(directory)
+	})
 	if err != nil {
 		return nil, err
 	}
-	own := newReport(func(line string) { r.note("%s: %s", s.Name, line) })
-	v.arrange(nil, own)
-	v.spreadExclusion(inodes)
+	volumeReport := newReport(func(line string) { r.note("%s: %s", s.Name, line) })
+	v.arrange(nil, volumeReport)
+	v.excludeBelowNoDump(inodes)
 
 	v.files = make([]summary, len(v.links))
 	var sum contentSum
-	err = s.each(ctx, files, func(_ *tape.File, offset int64, data []byte) { sum.add(offset, data) }, func(f *tape.File) {
+	err = s.each(ctx, files, sum.add, func(f *tape.File) {
 		if index, links := v.linksOf(f.Ino); len(links) > 0 {
 			v.files[index] = summarise(f, sum)
 			if f.Loss != nil {
-				own.problem("%s: %v", links[0].place(), f.Loss)
+				volumeReport.problem("%s: %v", links[0].path(), f.Loss)
 			}
 		}
 		sum = 0
 	})
-	r.problems += own.problems // what cannot be read has not been compared
+	r.problems.Add(volumeReport.problems.Load()) // What could not be read has not been compared.
 	return v, err
 }
 
-// classify sorts the inodes in use, without reading their blocks.
-func (s *Source) classify(ctx context.Context, dumped int64, v *volumeImage) (dirs, files ufs.Bitmap, _ error) {
+// classify fills v's bitmaps and divides the inodes into directories and other files, without reading their blocks.
+func (s *Source) classify(ctx context.Context, dumped int64, v *volumeInventory) (dirs, files ufs.Bitmap, _ error) {
 	inodes := s.Volume.Super.Inodes()
 	dirs, files = ufs.NewBitmap(inodes), ufs.NewBitmap(inodes)
-	livedOn := s.Live
+	usedSinceDump := s.Live
 	for in, err := range s.Volume.Inodes(ctx, s.Volume.InUse) {
 		if err != nil {
 			return nil, nil, err
@@ -82,7 +78,7 @@ func (s *Source) classify(ctx context.Context, dumped int64, v *volumeImage) (di
 		if in.Ctime.Sec >= dumped {
 			v.changed.Set(in.Ino)
 		}
-		livedOn = livedOn || in.Ctime.Sec > dumped
+		usedSinceDump = usedSinceDump || in.Ctime.Sec > dumped
 		if in.Flags&(ufs.FlagNoDump|ufs.FlagLog) != 0 {
 			v.excluded.Set(in.Ino)
 		}
@@ -90,15 +86,15 @@ func (s *Source) classify(ctx context.Context, dumped int64, v *volumeImage) (di
 			v.volatile.Set(in.Ino)
 		}
 	}
-	// The dump of a volume at rest has the date of its last change, which excuses nothing.
-	if !livedOn {
+	// The dump of a volume at rest is dated by its last change. That change is in the dump, so it explains no difference.
+	if !usedSinceDump {
 		clear(v.changed)
 	}
 	return dirs, files, nil
 }
 
-// each reads inodes as an archive would give them. data is called at least once for each.
-func (s *Source) each(ctx context.Context, which ufs.Bitmap, data func(*tape.File, int64, []byte), end func(*tape.File)) error {
+// each reads inodes in the form that an archive has. It calls data for each part of a file's contents, and then end.
+func (s *Source) each(ctx context.Context, which ufs.Bitmap, data func(int64, []byte), end func(*tape.File)) error {
 	var f *tape.File
 	for chunk, err := range s.Volume.Read(ctx, which) {
 		if err != nil {
@@ -106,7 +102,6 @@ func (s *Source) each(ctx context.Context, which ufs.Bitmap, data func(*tape.Fil
 		}
 		if chunk.First {
 			f = &tape.File{Attr: chunk.Inode.Attr, Length: chunk.Inode.Size}
-			data(f, 0, nil)
 		}
 		if chunk.Damage != nil {
 			f.Loss = chunk.Damage
@@ -117,7 +112,7 @@ func (s *Source) each(ctx context.Context, which ufs.Bitmap, data func(*tape.Fil
 		} else {
 			rest := chunk.Data
 			for _, span := range chunk.Spans {
-				data(f, span.Offset, rest[:span.Length])
+				data(span.Offset, rest[:span.Length])
 				rest = rest[span.Length:]
 			}
 		}
@@ -128,7 +123,8 @@ func (s *Source) each(ctx context.Context, which ufs.Bitmap, data func(*tape.Fil
 	return nil
 }
 
-func (v *volumeImage) spreadExclusion(inodes int64) {
+// excludeBelowNoDump relies on v.dirs having parents before their children.
+func (v *volumeInventory) excludeBelowNoDump(inodes int64) {
 	for _, d := range v.dirs {
 		if !v.excluded.Has(d.file.Ino) {
 			continue

@@ -13,8 +13,8 @@ import (
 // maxFaultLines is how many faults of one archive are logged.
 const maxFaultLines = 20
 
-// start reads an archive's maps.
-func (c *chain) start(ctx context.Context, a *archive) {
+// startReading opens an archive's reader, which reads its inode maps. Every fault that it finds is a problem.
+func (c *chain) startReading(ctx context.Context, a *archive) {
 	faults := 0
 	a.reader = tape.NewReader(ctx, a.volumes, func(err error) {
 		if faults++; faults <= maxFaultLines {
@@ -22,36 +22,36 @@ func (c *chain) start(ctx context.Context, a *archive) {
 		} else if faults == maxFaultLines+1 {
 			c.note("%s: has more faults than these", a.name())
 		}
-		c.countProblem()
+		c.problems.Add(1)
 	})
 }
 
+// advance moves to the archive's next inode. The loss of the last one is known only now, once it has been read.
 func (a *archive) advance() *tape.File {
-	last := a.next
-	if a.next = a.reader.Next(); a.next != nil {
-		a.inodes++
+	last := a.file
+	if a.file = a.reader.Next(); a.file != nil {
+		a.inodesRead++
 	}
 	if last != nil && errors.Is(last.Loss, tape.ErrUnreadable) {
-		a.losses++
+		a.inodesUnreadable++
 	}
-	return a.next
+	return a.file
 }
 
-// advance steps to the next inode of archive i of the chain, and sums up those that
-// the newest archive inherits.
+// advance moves to the next inode of archive i, and adds it to inheritedSum if the top inherits it.
 func (c *chain) advance(i int) *tape.File {
 	f := c.archives[i].advance()
-	if f != nil && i > 0 && c.archives[0].Inherited.Covers(f.Ino) && c.current(i, f.Ino) {
-		c.inherited += tape.Fingerprint(&f.Attr)
+	if f != nil && i > 0 && c.top().Inherited.Covers(f.Ino) && c.isFinal(i, f.Ino) {
+		c.inheritedSum += tape.Fingerprint(&f.Attr)
 	}
 	return f
 }
 
-// checkInherited fails a chain that is joined by a date somewhere, and whose older
-// archives do not hold what the newest dump saw. Links by identity need no such check.
+// checkInherited reports a problem if the older archives do not hold what the newest dump expected of them, and some
+// archive was joined to its base by a date alone. A chain that is joined by IDs throughout needs no such check.
 func (c *chain) checkInherited() {
-	top := c.archives[0]
-	if !top.hasLineage() || !c.complete() || c.inherited == top.Inherited.Sum || c.failsForDamage() {
+	top := c.top()
+	if !top.hasLineage() || !c.complete() || c.inheritedSum == top.Inherited.Sum || c.failsForDamage() {
 		return
 	}
 	for i, base := range c.archives[1:] {
@@ -63,15 +63,14 @@ func (c *chain) checkInherited() {
 	}
 }
 
-// failsForDamage reports whether a plainer cause for wrong files has been told.
-// A loss outside the chosen paths has not been, so it excuses nothing.
+// failsForDamage reports whether the command already fails for damage, which would also explain a wrong sum. A loss
+// outside the selected paths is not reported as a problem, so it does not count by itself.
 func (c *chain) failsForDamage() bool {
-	return len(c.lost) > 0 && c.anyProblem() || slices.ContainsFunc(c.archives, func(a *archive) bool { return a.reader.Faults() > 0 })
+	return len(c.lost) > 0 && c.problems.Load() > 0 || slices.ContainsFunc(c.archives, func(a *archive) bool { return a.reader.Faults() > 0 })
 }
 
-// current reports whether archive i's copy of an inode is the final one: no
-// newer dump has taken the inode, or found it free.
-func (c *chain) current(i int, ino ufs.Ino) bool {
+// isFinal reports whether archive i's copy of an inode is the final one: no newer dump has it, or found it free.
+func (c *chain) isFinal(i int, ino ufs.Ino) bool {
 	for _, newer := range c.archives[:i] {
 		if r := newer.reader; r.Dumped.Has(ino) || r.InUse != nil && !r.InUse.Has(ino) {
 			return false
@@ -84,12 +83,12 @@ func (c *chain) current(i int, ino ufs.Ino) bool {
 func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 	t := newTree()
 	for i, a := range c.archives {
-		c.start(ctx, a)
+		c.startReading(ctx, a)
 		for f := c.advance(i); f != nil && f.Mode.Type() == ufs.TypeDir; f = c.advance(i) {
-			if t.byIno[f.Ino] != nil || !c.current(i, f.Ino) {
+			if t.byIno[f.Ino] != nil || !c.isFinal(i, f.Ino) {
 				continue
 			}
-			d := &directory{file: f, age: i}
+			d := &directory{file: f, archiveIndex: i}
 			for _, data := range a.reader.Data() {
 				d.parse(a.reader.DirFormat(), data)
 			}
@@ -97,9 +96,9 @@ func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 				c.gone[f.Ino] = true
 				continue
 			}
-			// A dump takes each directory that leads to what it takes, unless nodump covers it.
-			// Such a directory's old names must not pass to the inodes' new owners.
-			d.entries = slices.DeleteFunc(d.entries, func(e entry) bool { return e.ino != ufs.WhiteoutIno && !c.current(i, e.ino) })
+			// A newer dump omits a directory that leads to one of its files only if nodump covers the directory. This
+			// old copy may then name inode numbers that have since been reused, so those names are dropped.
+			d.entries = slices.DeleteFunc(d.entries, func(e entry) bool { return e.ino != ufs.WhiteoutIno && !c.isFinal(i, e.ino) })
 			t.byIno[f.Ino] = d
 		}
 	}
@@ -112,35 +111,52 @@ func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 	return t
 }
 
-// found is the final copy of a file of the tree. Its contents are next in reader.
-type found struct {
+// finalFile is the final copy of a file of the tree. Its contents are next in reader.
+type finalFile struct {
 	*tape.File
 	reader *tape.Reader
 	links  []link
-	index  int // of links[0] in tree.links
+	index  int // index is the position of links[0] in tree.links.
 }
 
-// files reads the rest of the archives, and reports the names that they leave without a whole file.
-func (c *chain) files(ctx context.Context, t *tree) iter.Seq[found] {
-	return func(yield func(found) bool) {
+// read reads the file to its end. It returns the sum of the contents if withSum is set, and the target of a symlink.
+func (f finalFile) read(withSum bool) (sum contentSum, target linkTarget) {
+	for offset, data := range f.reader.Data() {
+		if withSum {
+			sum.add(offset, data)
+		}
+		if f.Mode.Type() == ufs.TypeSymlink {
+			target.add(data)
+		}
+	}
+	return sum, target
+}
+
+// files reads the rest of the archives, and yields each file of the tree. It reports every name without a whole file.
+func (c *chain) files(ctx context.Context, t *tree) iter.Seq[finalFile] {
+	return func(yield func(finalFile) bool) {
 		seen := make([]bool, len(t.links))
 		for i, a := range c.archives {
-			for f := a.next; f != nil; f = c.advance(i) {
+			for f := a.file; f != nil; f = c.advance(i) {
 				index, links := t.linksOf(f.Ino)
-				if len(links) == 0 || seen[index] || f.Mode.Type() == ufs.TypeDir || !c.current(i, f.Ino) {
+				if len(links) == 0 || seen[index] || f.Mode.Type() == ufs.TypeDir || !c.isFinal(i, f.Ino) {
 					continue
 				}
 				for j := range links {
 					seen[index+j] = true
 				}
-				if !yield(found{f, a.reader, links, index}) {
+				if !yield(finalFile{f, a.reader, links, index}) {
 					return
 				}
 				if a.reader.Skip(); ctx.Err() == nil {
 					c.reportFile(f, links)
 				}
 			}
-			c.noteLosses(i)
+			for _, ino := range a.reader.Lost {
+				if c.isFinal(i, ino) {
+					c.lost[ino] = true
+				}
+			}
 		}
 		if ctx.Err() == nil {
 			c.reportLosses(t, seen)
@@ -150,16 +166,16 @@ func (c *chain) files(ctx context.Context, t *tree) iter.Seq[found] {
 	}
 }
 
-// reportFile tells what dump has marked on a file that has been read to its end.
+// reportFile reports a file that is damaged, or that dump saw deleted or truncated. It must have been read to its end.
 func (c *chain) reportFile(f *tape.File, links []link) {
 	for _, l := range links {
 		switch {
 		case f.Loss != nil:
-			c.problem("%s: %v", l.place(), f.Loss)
+			c.problem("%s: %v", l.path(), f.Loss)
 		case f.Gone:
-			c.tallyNote(goneNote, l.place())
+			c.groupNote(goneNote, l.path())
 		case f.Cut:
-			c.tallyNote(cutNote, l.place())
+			c.groupNote("truncated while the dump read it", l.path())
 		}
 	}
 }

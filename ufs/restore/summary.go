@@ -11,14 +11,14 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// image is a tree with a summary of each file, from a chain or from a volume.
-type image struct {
+// inventory is a tree with a summary of each file, from a chain or from a volume.
+type inventory struct {
 	*tree
-	files []summary // at tree.indexOf
+	files []summary // files is indexed by tree.indexOf.
 }
 
-// summary is what is compared of an inode. Reading a file changes its access
-// time, so that is left out. Mode is 0 for an inode that is not there.
+// summary holds the parts of an inode that are compared. It omits the access time, which reading a file changes.
+// The mode is 0 for an inode that does not exist.
 type summary struct {
 	size       int64
 	mtime      ufs.Time
@@ -26,15 +26,15 @@ type summary struct {
 	attributes uint64
 	uid, gid   uint32
 	flags      uint32
-	device     uint32 // as much as a header holds
+	device     uint32 // An archive header holds only 32 bits of a device number.
 	mode       ufs.Mode
 }
 
-func (img image) summaryOf(ino ufs.Ino) summary {
-	if d := img.byIno[ino]; d != nil {
+func (inv inventory) summaryOf(ino ufs.Ino) summary {
+	if d := inv.byIno[ino]; d != nil {
 		return summarise(d.file, 0)
 	}
-	return img.files[img.indexOf(ino)]
+	return inv.files[inv.indexOf(ino)]
 }
 
 func summarise(f *tape.File, contents contentSum) summary {
@@ -77,8 +77,8 @@ func (s summary) differences(o summary) string {
 	return strings.Join(names, ", ")
 }
 
-// contentSum is a digest of a file's sectors that does not depend on how they
-// come in pieces, nor on which zeros are holes.
+// contentSum is a digest of a file's sectors. It does not depend on how the data is divided among calls to add, or on
+// which zeros are holes.
 type contentSum uint64
 
 var zeroSector [512]byte

@@ -19,25 +19,25 @@ const maxDepth = 1 << 14
 
 type directory struct {
 	file    *tape.File
-	names   []byte
+	names   []byte // names holds the names of all entries, end to end.
 	entries []entry
 	damage  error
-	// age is the place of its archive in the chain, from 0 for the newest.
-	age int
+	// archiveIndex is the position in the chain of the archive that holds this copy. The newest has 0.
+	archiveIndex int
 
-	// Set by tree.arrange.
-	parent *directory
-	name   string
-	depth  int
-	placed bool
-	whole  bool // selected itself, not just on the way to what is
+	// tree.arrange sets these fields.
+	parent   *directory
+	name     string
+	depth    int
+	inTree   bool // inTree says that a path from the root leads here.
+	selected bool // selected is false for a directory that only leads to selected paths.
 }
 
 type entry struct {
 	ino      ufs.Ino
 	nameAt   uint32
 	nameSize uint8
-	kind     uint8 // as ufs.Mode.EntryType, or 0
+	kind     uint8 // kind is a ufs.Mode.EntryType, or 0 if the directory does not record types.
 }
 
 func (d *directory) nameOf(e entry) []byte { return d.names[e.nameAt:][:e.nameSize] }
@@ -57,17 +57,17 @@ func (d *directory) parse(format ufs.DirFormat, data []byte) {
 	}
 }
 
-// place is a path, put together only when it is printed. The zero place is the root.
-type place struct {
+// treePath is a path in the tree, which is joined into a string only when it is printed. The zero value is the root.
+type treePath struct {
 	dir  *directory
 	name string
 }
 
-func (d *directory) place() place { return place{d.parent, d.name} }
+func (d *directory) path() treePath { return treePath{d.parent, d.name} }
 
-func (p place) String() string {
+func (p treePath) String() string {
 	var parts []string
-	for ; p.dir != nil; p = p.dir.place() {
+	for ; p.dir != nil; p = p.dir.path() {
 		parts = append(parts, p.name)
 	}
 	parts = append(parts, ".")
@@ -82,14 +82,14 @@ type link struct {
 	entry uint32
 }
 
-func (l link) place() place { return place{l.dir, string(l.dir.nameOf(l.dir.entries[l.entry]))} }
+func (l link) path() treePath { return treePath{l.dir, string(l.dir.nameOf(l.dir.entries[l.entry]))} }
 
-// tree is a name space. Once arranged, it holds only what is selected, with
-// every name once, and one name for each directory.
+// tree is a name space. After arrange, dirs and links hold only the selected paths, no directory has the same name
+// twice, and each directory has only one name.
 type tree struct {
 	byIno map[ufs.Ino]*directory
-	dirs  []*directory // parents first
-	links []link       // by inode
+	dirs  []*directory // Parents come before their children.
+	links []link       // The links are sorted by inode number.
 }
 
 func newTree() *tree { return &tree{byIno: map[ufs.Ino]*directory{}} }
@@ -106,46 +106,43 @@ func (t *tree) linksOf(ino ufs.Ino) (index int, names []link) {
 	return index, names[:sort.Search(len(names), func(i int) bool { return names[i].ino > ino })]
 }
 
-// dropFormerNames leaves each directory the name that the newest archive gives it.
-// The old copy of a nodump directory still names what has since been moved out of it.
+// dropFormerNames leaves each directory only the name that it has in the newest archive that names it. The old copy
+// of a nodump directory still names directories that have since been moved out of it.
 func (t *tree) dropFormerNames() {
 	newest := make(map[ufs.Ino]int, len(t.byIno))
 	for _, d := range t.byIno {
 		for _, e := range d.entries {
-			if age, named := newest[e.ino]; t.byIno[e.ino] != nil && (!named || d.age < age) {
-				newest[e.ino] = d.age
+			if i, named := newest[e.ino]; t.byIno[e.ino] != nil && (!named || d.archiveIndex < i) {
+				newest[e.ino] = d.archiveIndex
 			}
 		}
 	}
 	for _, d := range t.byIno {
 		d.entries = slices.DeleteFunc(d.entries, func(e entry) bool {
-			age, isDir := newest[e.ino]
-			return isDir && age < d.age
+			i, isDir := newest[e.ino]
+			return isDir && i < d.archiveIndex
 		})
 	}
 }
 
-// selection is the paths asked for, as a tree of names.
+// selection is a node in a tree of the names that make up the selected paths.
 type selection struct {
 	below map[string]*selection
-	path  string // as given, if one ends here
+	path  string // path is the selected path that ends here, as the user wrote it, or "".
 	found bool
 }
 
-// newSelection takes paths from the volume's root, and returns their ends too. No path selects all.
+// newSelection returns the tree's root, and the node at which each path ends. Giving no path selects everything.
 func newSelection(paths []string) (root *selection, ends []*selection) {
-	root = &selection{}
+	root = &selection{below: map[string]*selection{}}
 	if len(paths) == 0 {
 		paths = []string{"."}
 	}
 	for _, p := range paths {
 		s := root
 		for name := range strings.FieldsFuncSeq(path.Clean("/"+p), func(r rune) bool { return r == '/' }) {
-			if s.below == nil {
-				s.below = map[string]*selection{}
-			}
 			if s.below[name] == nil {
-				s.below[name] = &selection{}
+				s.below[name] = &selection{below: map[string]*selection{}}
 			}
 			s = s.below[name]
 		}
@@ -154,16 +151,16 @@ func newSelection(paths []string) (root *selection, ends []*selection) {
 	return root, ends
 }
 
-// arrange walks from the root, and reports what is wrong with the selected names.
+// arrange fills dirs and links by walking the selected paths from the root, and reports what is wrong with them.
 func (t *tree) arrange(paths []string, r *report) {
 	root := t.byIno[ufs.RootIno]
 	if root == nil {
 		r.problem("the root directory is missing")
 		return
 	}
-	selected, ends := newSelection(paths)
-	selected.found, root.whole = true, selected.path != ""
-	t.visit(root, selected, r)
+	top, ends := newSelection(paths)
+	top.found, root.selected = true, top.path != ""
+	t.visit(root, top, r)
 	slices.SortStableFunc(t.links, func(a, b link) int { return cmp.Compare(a.ino, b.ino) })
 	for _, s := range ends {
 		if !s.found {
@@ -172,11 +169,12 @@ func (t *tree) arrange(paths []string, r *report) {
 	}
 }
 
+// visit adds d and the selected names below it to the tree. s is nil if no selected path passes through d.
 func (t *tree) visit(d *directory, s *selection, r *report) {
-	d.placed = true
+	d.inTree = true
 	t.dirs = append(t.dirs, d)
 	if err := cmp.Or(d.file.Loss, d.damage); err != nil {
-		r.problem("%s: %v", d.place(), err)
+		r.problem("%s: %v", d.path(), err)
 	}
 	slices.SortStableFunc(d.entries, func(a, b entry) int { return bytes.Compare(d.nameOf(a), d.nameOf(b)) })
 	all, last := d.entries, []byte(nil)
@@ -187,9 +185,9 @@ func (t *tree) visit(d *directory, s *selection, r *report) {
 		if s != nil {
 			below = s.below[string(name)]
 		}
-		whole := d.whole || below != nil && below.path != ""
+		selected := d.selected || below != nil && below.path != ""
 		child := t.byIno[e.ino]
-		if !whole && (below == nil || child == nil) {
+		if !selected && (below == nil || child == nil) {
 			continue
 		}
 		if below != nil {
@@ -199,18 +197,18 @@ func (t *tree) visit(d *directory, s *selection, r *report) {
 		last = name
 		switch {
 		case twice:
-			r.problem("%s: the directory holds this name twice; the first counts", place{d, string(name)})
+			r.problem("%s: the directory holds this name twice; the first counts", treePath{d, string(name)})
 		case e.ino == ufs.WhiteoutIno:
-			r.tallyNote("whiteouts are passed over", place{d, string(name)})
+			r.groupNote("whiteouts are passed over", treePath{d, string(name)})
 		case child == nil:
 			t.links = append(t.links, link{d, e.ino, uint32(len(d.entries))})
 			d.entries = append(d.entries, e)
-		case child.placed:
-			r.problem("%s: is a second name of the directory %s", place{d, string(name)}, child.place())
+		case child.inTree:
+			r.problem("%s: is a second name of the directory %s", treePath{d, string(name)}, child.path())
 		case d.depth == maxDepth:
-			r.tallyProblem(fmt.Sprintf("more than %d directories deep", maxDepth), place{d, string(name)})
+			r.groupProblem(fmt.Sprintf("more than %d directories deep", maxDepth), treePath{d, string(name)})
 		default:
-			child.parent, child.name, child.depth, child.whole = d, string(name), d.depth+1, whole
+			child.parent, child.name, child.depth, child.selected = d, string(name), d.depth+1, selected
 			d.entries = append(d.entries, e)
 			t.visit(child, below, r)
 		}

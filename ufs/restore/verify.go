@@ -9,26 +9,25 @@ import (
 	"github.com/warmdump/warmdump/ufs/display"
 )
 
-// Verify reads every archive to its end, and checks that they form a chain in
-// which every name leads to a file. One incremental archive may be verified
-// alone. With a source, it also compares the final state with that volume.
-// Its findings go to print, and what is wrong with the archives to o.Log.
+// Verify reads every archive to its end, and checks that they form a chain in which every name leads to a file. A
+// single incremental may be verified without its base. Given a source, Verify also compares the final state with that
+// volume. Verdicts and differences go to print, and faults in the archives to o.Log.
 func Verify(ctx context.Context, o Options, source *Source, print func(string)) error {
 	c, err := openChain(ctx, o)
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	c.explain(source == nil)
-	archived := c.readImage(ctx, source != nil)
+	c.reportChain(source == nil)
+	archived := c.readInventory(ctx, source != nil)
 	for _, a := range c.unused {
 		if !a.hasStart() {
 			c.problem("%v", a.lacksStart())
 			continue
 		}
-		for c.start(ctx, a); a.advance() != nil; {
-			if a.reader.Skip(); a.next.Loss != nil && ctx.Err() == nil {
-				c.problem("%s: inode %d: %v", a.name(), a.next.Ino, a.next.Loss)
+		for c.startReading(ctx, a); a.advance() != nil; {
+			if a.reader.Skip(); a.file.Loss != nil && ctx.Err() == nil {
+				c.problem("%s: inode %d: %v", a.name(), a.file.Ino, a.file.Loss)
 			}
 		}
 		for _, ino := range a.reader.Lost {
@@ -51,41 +50,32 @@ func Verify(ctx context.Context, o Options, source *Source, print func(string)) 
 	return c.finish()
 }
 
-// readImage reads the chain to its end. It digests the files only if asked.
-func (c *chain) readImage(ctx context.Context, digest bool) image {
-	img := image{tree: c.readTree(ctx, nil)}
-	if digest {
-		img.files = make([]summary, len(img.links))
+// readInventory reads the chain to its end. It summarises the files only if withFiles is set.
+func (c *chain) readInventory(ctx context.Context, withFiles bool) inventory {
+	inv := inventory{tree: c.readTree(ctx, nil)}
+	if withFiles {
+		inv.files = make([]summary, len(inv.links))
 	}
-	for f := range c.files(ctx, img.tree) {
-		var sum contentSum
-		var target linkTarget
-		for offset, data := range f.reader.Data() {
-			if digest {
-				sum.add(offset, data)
-			}
-			if f.Mode.Type() == ufs.TypeSymlink {
-				target.add(data)
-			}
-		}
+	for f := range c.files(ctx, inv.tree) {
+		sum, target := f.read(withFiles)
 		if f.Gone {
 			continue
 		}
 		if f.Mode.Type() == ufs.TypeSymlink && f.Loss == nil {
 			f.Loss = target.check(f.Size)
 		}
-		if digest {
-			img.files[f.index] = summarise(f.File, sum)
+		if withFiles {
+			inv.files[f.index] = summarise(f.File, sum)
 		}
 	}
-	return img
+	return inv
 }
 
 func (a *archive) verdict() string {
 	verdict := "the checksum is right"
 	if a.reader.Faults() > 0 {
 		verdict = "DAMAGED"
-	} else if lost := a.losses + len(a.reader.Lost); lost > 0 {
+	} else if lost := a.inodesUnreadable + len(a.reader.Lost); lost > 0 {
 		verdict = "NOT WHOLE: the checksum is right, but dump could not read " + counted(lost, "file", "files")
 	} else if !a.reader.Sealed() {
 		verdict = "the structure is sound; a stock dump has no checksum, so its contents are not checked"
@@ -95,5 +85,5 @@ func (a *archive) verdict() string {
 		origin += " (made " + date(a.Made.Time()) + ")"
 	}
 	return fmt.Sprintf("%s: level %d of %s, %s, %s on %s: %s", a.name(), a.Level, origin, date(a.Date),
-		counted(a.inodes, "inode", "inodes"), counted(len(a.volumes), "volume", "volumes"), verdict)
+		counted(a.inodesRead, "inode", "inodes"), counted(len(a.volumes), "volume", "volumes"), verdict)
 }

@@ -8,41 +8,41 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
+// One goroutine reads the archives, and several workers write the files. The reader cuts the files into steps, and
+// sends the steps in batches. A run is a series of batches that holds whole files, and one worker writes it in order.
 const (
 	maxWorkers = 8
-	// A batch is handed over at this many steps or buffers.
-	batchSteps   = 64
-	batchBuffers = 2
-	// A run ends at the first change of directory once it has this many steps or
-	// buffers, since creations in one directory wait for each other.
-	runSteps   = 64
-	runBuffers = 2
-	// runBatches bounds a run's queue, and so the memory held.
+	// A batch is sent when it has this many steps or buffers.
+	batchSteps, batchBuffers = 64, 2
+	// A run ends at the first change of directory after it has this many steps or buffers. Files of one directory are
+	// kept together, because the host creates them one at a time anyway.
+	runSteps, runBuffers = 64, 2
+	// runBatches bounds the batches that wait in a run, and so the memory that they hold.
 	runBatches = 16
 )
 
-// step is a piece of a file's contents or, with none, the file's end.
+// step is a part of a file's contents or, if data is nil, the file's end.
 type step struct {
-	out    *output
+	out    *outputFile
 	offset int64
 	data   []byte
 }
 
-// batch is steps whose data is still in the reader's buffers.
+// batch holds steps, and the reader's buffers in which their data lies.
 type batch struct {
 	steps   []step
 	buffers []*tape.Buffer
 }
 
-// dispatcher deals out runs of whole files, each to be written by one worker in order.
+// dispatcher collects steps into batches and runs.
 type dispatcher struct {
-	runs           chan chan batch
-	run            chan batch
-	batch          batch
-	steps, buffers int // in this run
+	runs                     chan chan batch
+	run                      chan batch
+	batch                    batch
+	stepsInRun, buffersInRun int
 }
 
-func (x *extractor) writeFiles(files iter.Seq[found]) (total Result) {
+func (x *extractor) writeFiles(files iter.Seq[finalFile]) (total Result) {
 	results := make([]Result, min(max(runtime.GOMAXPROCS(0), 2), maxWorkers))
 	d := dispatcher{runs: make(chan chan batch, len(results))}
 	var workers sync.WaitGroup
@@ -51,12 +51,13 @@ func (x *extractor) writeFiles(files iter.Seq[found]) (total Result) {
 	}
 	var lastDir *directory
 	for f := range files {
-		if dir := f.links[0].dir; d.steps >= runSteps*runBatches || d.buffers >= runBuffers*runBatches/2 ||
-			dir != lastDir && (d.steps >= runSteps || d.buffers >= runBuffers) {
+		// A run that could fill its queue ends even within a directory, so that the other workers get work.
+		tooLong := d.stepsInRun >= runSteps*runBatches || d.buffersInRun >= runBuffers*runBatches/2
+		if tooLong || f.links[0].dir != lastDir && (d.stepsInRun >= runSteps || d.buffersInRun >= runBuffers) {
 			d.endRun()
 		}
 		lastDir = f.links[0].dir
-		out := &output{File: f.File, links: f.links}
+		out := &outputFile{File: f.File, links: f.links}
 		for offset, data := range f.reader.Data() {
 			d.hold(f.reader.Buffer())
 			d.add(step{out, offset, data})
@@ -73,6 +74,7 @@ func (x *extractor) writeFiles(files iter.Seq[found]) (total Result) {
 	return total
 }
 
+// hold keeps a buffer valid until a worker has written the current batch.
 func (d *dispatcher) hold(b *tape.Buffer) {
 	held := d.batch.buffers
 	if len(held) > 0 && held[len(held)-1] == b {
@@ -83,7 +85,7 @@ func (d *dispatcher) hold(b *tape.Buffer) {
 	}
 	b.Hold()
 	d.batch.buffers = append(d.batch.buffers, b)
-	d.buffers++
+	d.buffersInRun++
 }
 
 func (d *dispatcher) add(s step) {
@@ -91,7 +93,7 @@ func (d *dispatcher) add(s step) {
 		d.batch.steps = make([]step, 0, batchSteps)
 	}
 	d.batch.steps = append(d.batch.steps, s)
-	if d.steps++; len(d.batch.steps) == batchSteps {
+	if d.stepsInRun++; len(d.batch.steps) == batchSteps {
 		d.flush()
 	}
 }
@@ -108,7 +110,7 @@ func (d *dispatcher) flush() {
 func (d *dispatcher) endRun() {
 	d.flush()
 	close(d.run)
-	d.run, d.steps, d.buffers = nil, 0, 0
+	d.run, d.stepsInRun, d.buffersInRun = nil, 0, 0
 }
 
 func (x *extractor) work(runs <-chan chan batch) (result Result) {
