@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -15,7 +14,7 @@ import (
 )
 
 // A census lists every inode as a dump saw it. A date alone cannot show that a
-// volume was rolled back or replaced; an old inode that the census lacks does.
+// volume was rolled back or replaced, but an old inode that is not in the census does.
 // All numbers are little-endian:
 //
 //	"wdcensus" | version u32 | flags u32 | fs_id 2 x u32 | last write i64
@@ -37,8 +36,8 @@ var markBytesIn = map[uint32]int{1: 6, censusVersion: markBytes}
 
 var errBadCensus = errors.New("its census is damaged, or of an unknown version")
 
-// mark is what the census holds of an inode: a hash of its state, then one of
-// what stays the same while the number belongs to one file.
+// mark is what the census holds for an inode. It is a hash of the inode's state,
+// followed by a hash of its [ufs.Identity].
 type mark [markBytes]byte
 
 func markOf(a *ufs.Attr) (m mark) {
@@ -55,16 +54,16 @@ func markOf(a *ufs.Attr) (m mark) {
 	return m
 }
 
-// sameState and sameIdentity compare with a mark of which so many bytes are known.
+// sameState and sameIdentity compare only the first length bytes, since marks of version 1 are shorter.
 func (m mark) sameState(other mark, length int) bool { return bytes.Equal(m[:length], other[:length]) }
 
 func (m mark) sameIdentity(other mark, length int) bool {
 	return bytes.Equal(m[4:length], other[4:length])
 }
 
-// census is this dump's census.
+// census is the census of the dump that is being made.
 type census struct {
-	// marks has one for each inode in use, by rising number.
+	// marks has one mark for each inode in use, by rising number.
 	marks ufs.Column[mark]
 	ranks ufs.Ranks
 	// unsaved has the inodes whose present state is in no archive of the chain.
@@ -85,7 +84,7 @@ func (p *Plan) WriteCensus(w io.Writer) error {
 	for _, field := range []uint32{censusVersion, flags, p.volume.Super.ID[0], p.volume.Super.ID[1]} {
 		record = binary.LittleEndian.AppendUint32(record, field)
 	}
-	_, _ = out.Write(binary.LittleEndian.AppendUint64(record, uint64(p.volume.Super.LastWrite.Unix()))) // Flush has the error
+	_, _ = out.Write(binary.LittleEndian.AppendUint64(record, uint64(p.volume.Super.LastWrite.Unix()))) // Flush returns any error.
 	// A lost inode is listed with a blank mark, since an older archive may hold a copy of it.
 	listed := slices.Clone(p.volume.InUse)
 	listed.Add(p.faults.lost)
@@ -116,22 +115,15 @@ type baseCensus struct {
 	lastWrite int64
 	live      bool
 	markBytes int
-	// date is that of its dump.
+	// date is the date of the dump that the census belongs to.
 	date int64
 
+	// rest is the part that has not been read. The other fields describe the inode that was read last.
 	rest    []byte
 	ino     uint64
 	mark    mark
 	unsaved bool
 	parent  ufs.Ino
-}
-
-func readCensus(path string) (*baseCensus, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return parseCensus(data)
 }
 
 func parseCensus(data []byte) (*baseCensus, error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// FuzzCensus seals its input too, so as to get past the checksum.
+// FuzzCensus also tries its input with a valid checksum, to reach the code behind that check.
 func FuzzCensus(f *testing.F) {
 	header := append([]byte(censusMagic+"\x01"), make([]byte, censusHeader-9)...)
 	f.Add(header)

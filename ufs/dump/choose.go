@@ -4,12 +4,11 @@ import (
 	"context"
 
 	"github.com/warmdump/warmdump/ufs"
-	"github.com/warmdump/warmdump/ufs/tape"
 	"github.com/warmdump/warmdump/ufs/volume"
 )
 
-// choose is pass II: it takes out what nodump covers, and adds the directories
-// that lead to the rest.
+// choose is pass II. It leaves out the changed files that nodump covers, and adds
+// the directories that lead to the others.
 func (p *Plan) choose(ctx context.Context, s *selection) error {
 	v := p.volume
 	var leading ufs.Bitmap
@@ -47,21 +46,4 @@ func (p *Plan) choose(ctx context.Context, s *selection) error {
 	left := s.changed.Without(p.dumped)
 	s.census.unsaved.Add(left)
 	return p.estimate(ctx, s.records, left.Without(v.Dirs))
-}
-
-// estimate starts from the records of all changed files, some of which are left out.
-func (p *Plan) estimate(ctx context.Context, changedRecords int64, leftOut ufs.Bitmap) error {
-	p.Records = tape.FixedRecords(p.volume.Super.Inodes(), p.options.BlockKiB) + changedRecords
-	for _, part := range []struct {
-		inodes ufs.Bitmap
-		sign   int64
-	}{{p.dumped.And(p.volume.Dirs), +1}, {leftOut, -1}} {
-		for in, err := range p.volume.Inodes(ctx, part.inodes) {
-			if err != nil {
-				return err
-			}
-			p.Records += part.sign * records(p.volume.Super, in)
-		}
-	}
-	return nil
 }

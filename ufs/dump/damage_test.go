@@ -20,7 +20,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// Where a little-endian UFS2 volume keeps what these tests spoil.
+// These are the offsets, in a little-endian UFS2 volume, of the fields that the tests damage.
 const (
 	inodeSizeAt   = 16
 	directAt      = 112
@@ -39,13 +39,13 @@ func (s site) dataAt(path string) int64 {
 	return runs[0].Offset
 }
 
-// fill has every pointer of a block name the block at target.
+// fill makes every pointer in a block point to the block at target.
 func (s site) fill(block, target int64) {
 	pointer := binary.LittleEndian.AppendUint64(nil, uint64(target/int64(s.Super.FragSize)))
 	s.Patch(block, bytes.Repeat(pointer, s.Super.BlockSize/8))
 }
 
-// loop gives a file three levels of indirect blocks, each of which names the next all over.
+// loop gives a file three levels of indirect blocks, whose pointers all lead to the next in a cycle.
 func (s site) loop(path string, size int64) {
 	block, file := int64(s.Super.BlockSize), s.At(path)
 	first := s.dataAt("spare")
@@ -159,7 +159,7 @@ func TestDamageIsNamedAndCostsNothingElse(t *testing.T) {
 			s.Limit = 12 << 20
 			s.WriteFile("spare", noise(8, 3*8192))
 			if s.Group = 3; strings.HasPrefix(name, "bitmaps") {
-				for i := range 140 { // into a second page of inodes
+				for i := range 140 { // These reach into a second page of inodes.
 					s.Symlink("target", fmt.Sprint("etc/", i))
 				}
 			}
@@ -238,15 +238,20 @@ func TestALostInodeKeepsItsOlderCopy(t *testing.T) {
 	s.restoreFails(want, "./etc/rc: dump could not read it, so this is an older copy")
 }
 
+// dumpWithBadInode damages a file's inode for the length of one dump.
+func (s site) dumpWithBadInode(path string, level int) {
+	at := s.At(path).InodeOffset()
+	mode := ufstest.OpenImage(s.t, s.Path).Read(ufs.Extent{Offset: at, Length: 2})
+	s.Patch(at, []byte{0xff, 0xff})
+	s.Dump(s.Path, level).Loses(1)
+	s.Patch(at, mode)
+}
+
 func TestAnInodeThatCanBeReadAgainIsInTheNextDump(t *testing.T) {
 	for path, full := range map[string]bool{"etc/rc": false, "home/ann": true} {
 		s := newSite(t, mkfs.Options{})
 		s.evening()
-		at := s.At(path).InodeOffset()
-		sound := ufstest.OpenImage(t, s.Path).Read(ufs.Extent{Offset: at, Length: 2})
-		s.Patch(at, []byte{0xff, 0xff})
-		s.Dump(s.Path, 0).Loses(1)
-		s.Patch(at, sound)
+		s.dumpWithBadInode(path, 0)
 		if r := s.night(1).Loses(0); r.Base.IsZero() != full {
 			t.Errorf("%s: the dump builds on %v\n%s", path, r.Base, r.Log)
 		}
@@ -272,18 +277,14 @@ func TestALostInodeThatIsLaterReusedUnderNoDump(t *testing.T) {
 	s := newSite(t, mkfs.Options{Generations: true})
 	s.night(0)
 	s.evening()
-	at := s.At("etc/rc").InodeOffset()
-	sound := ufstest.OpenImage(t, s.Path).Read(ufs.Extent{Offset: at, Length: 2})
-	s.Patch(at, []byte{0xff, 0xff})
-	s.Dump(s.Path, 1).Loses(1)
-	s.Patch(at, sound)
+	s.dumpWithBadInode("etc/rc", 1)
 	s.reuse("etc/rc", "etc/core").Chflags(ufs.FlagNoDump)
 	s.night(2).Loses(0)
 	s.bothRestore(s.tree().Without(below("etc/core")))
 }
 
 func TestEveryLostInodeIsListedInTheArchive(t *testing.T) {
-	const files = 2000 // more than one block of end records can list
+	const files = 2000 // One block of end records cannot list so many.
 	s := newSite(t, mkfs.Options{Inodes: 4 * files})
 	var inodes []int64
 	for i := range files {
@@ -322,7 +323,7 @@ func TestOnlySoManyFilesAreNamed(t *testing.T) {
 	}
 }
 
-// fuzzVolume returns a small image, and the stretches of it that hold structures.
+// fuzzVolume returns a small image, and the parts of it that hold structures.
 func fuzzVolume(f *testing.F, version int) (image []byte, structures []ufs.Extent) {
 	v := mkfs.New(f, mkfs.Options{Size: 1 << 20, Version: version, BlockSize: 4096, Groups: 2, Time: start})
 	nodes := []mkfs.Node{
@@ -349,9 +350,7 @@ func fuzzVolume(f *testing.F, version int) (image []byte, structures []ufs.Exten
 			structures = append(structures, ufs.Extent{Offset: block.Offset, Length: 32})
 		}
 	}
-	image, err := os.ReadFile(v.Path)
-	must(f, err)
-	return image, structures
+	return testenv.ReadFile(f, v.Path), structures
 }
 
 // FuzzVolume takes its input three bytes at a time: a structure, a place in it, and a value.

@@ -26,31 +26,31 @@ type Options struct {
 	Level int
 	// HonourNoDump is the lowest level that leaves out files flagged nodump.
 	HonourNoDump int
-	// Date is the dump's date. If it is zero, the volume decides.
+	// Date is the dump's date. If it is zero, the date is derived from the volume.
 	Date time.Time
-	// Now is when the dump is made. If it is zero, that is Date, or else the clock.
+	// Now is when the dump is made. If it is zero, Date is used, or else the clock.
 	Now time.Time
 	// Base is the date of the dump to build on. If it is zero, everything is dumped.
 	Base time.Time
-	// BaseOrigin names that dump's archive, as far as it is known. It is zero if
-	// Base is a mere date, on which no dump need have been made.
+	// BaseOrigin identifies that dump's archive, as far as it is known. It is zero if
+	// Base is only a date that the user gave, on which no dump need have been made.
 	BaseOrigin tape.Origin
 	// Census is the file that [Plan.WriteCensus] wrote for the base. Without it,
-	// the base is taken on its date.
+	// only the base's date shows what has changed.
 	Census string
-	// Witness is the census of another dump of the volume, and WitnessDate that dump's
-	// date. For a base without a census, it may still show a rollback.
-	Witness     string
-	WitnessDate time.Time
-	// NoDates writes both dates as zero, and NoAtime each file's mtime for its atime.
+	// LatestCensus is the census of another dump of the volume, and LatestDate is that dump's
+	// date. If the base has no census, this one may still show a rollback.
+	LatestCensus string
+	LatestDate   time.Time
+	// NoDates writes both dates as zero. NoAtime writes each file's mtime in place of its atime.
 	NoDates, NoAtime bool
 	// KeptIfDamaged says that the dump will be recorded even if it loses data.
 	KeptIfDamaged bool
-	// Lazy reads no file before Write, as suits a plan that is only an estimate.
+	// Lazy keeps files from being read before Write, for a plan that is only an estimate.
 	Lazy     bool
 	BlockKiB int
 	Host     string
-	// Log takes messages for the user, a line each.
+	// Log receives messages for the user, one line at a time.
 	Log func(string)
 }
 
@@ -70,11 +70,11 @@ type Plan struct {
 	census  *census
 	tree    *tree
 
-	// dumped has the inodes that go into the archive, and disowned those that are
-	// left out and whose old copies restore must delete.
-	dumped, disowned ufs.Bitmap
+	// dumped has the inodes that go into the archive. markedFree has those that are
+	// left out, and whose older copies restore must delete.
+	dumped, markedFree ufs.Bitmap
 
-	// files is pass IV's reading, if that has begun early.
+	// files yields the chunks for pass IV, if reading them has begun early.
 	files     iter.Seq2[*volume.Chunk, error]
 	stopFiles func()
 
@@ -82,7 +82,7 @@ type Plan struct {
 	writer atomic.Pointer[tape.Writer]
 }
 
-// The reasons to start again.
+// These errors make Prepare start again.
 var (
 	errBadBase   = errors.New("the last dump of this name cannot be built on")
 	errScanAgain = errors.New("the groups' bitmaps may hide inodes")
@@ -121,7 +121,7 @@ func prepare(ctx context.Context, t *locate.Target, vo volume.Options, o Options
 	}
 	switch {
 	case o.Lazy:
-	case v.CanReadEarly() && s.noDump.Count() == 0: // pass II will then leave out no file
+	case v.CanReadEarly() && s.noDump.Count() == 0: // Pass II will then leave out no file.
 		p.files, p.stopFiles = v.ReadEarly(ctx, s.changed.Without(v.Dirs))
 	default:
 		v.PrefetchIndirect(ctx)

@@ -13,6 +13,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest"
 	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
@@ -92,7 +93,7 @@ func TestAChangeBetweenASnapshotAndItsDumpIsInTheNextIncremental(t *testing.T) {
 	s.evening()
 	snapshot := dumptest.Copy(t, s.Path, s.Path+".snapshot")
 	s.At("etc/rc").Append([]byte("while the snapshot waits"))
-	must(t, os.Remove(s.Dump(snapshot, 0).Census)) // the date alone must do
+	must(t, os.Remove(s.Dump(snapshot, 0).Census)) // The date alone must be enough.
 	s.holds(s.night(1), "etc", "etc/rc")
 	s.Restores(s.tree())
 }
@@ -150,8 +151,7 @@ func TestAnotherVolumeUnderTheNameGetsAFullDump(t *testing.T) {
 func TestADamagedCensusMeansAFullDump(t *testing.T) {
 	s := newSite(t, mkfs.Options{})
 	base := s.night(0)
-	census, err := os.ReadFile(base.Census)
-	must(t, err)
+	census := testenv.ReadFile(t, base.Census)
 	flipped := bytes.Clone(census)
 	flipped[len(census)/2] ^= 1
 	for _, damaged := range [][]byte{flipped, census[:len(census)-1], nil} {
@@ -204,7 +204,7 @@ func TestWhiteoutsAreEntriesWithoutAnInode(t *testing.T) {
 	s := newSite(t, mkfs.Options{})
 	s.Whiteout("etc/hidden")
 	s.night(0).Quiet()
-	files := s.Dump(s.Path, 0).Quiet().Files() // the cached directory must tally too
+	files := s.Dump(s.Path, 0).Quiet().Files() // The cached directory must agree with the link counts too.
 	var found bool
 	for e, err := range s.Super.DirFormat().Entries(files[s.At("etc").Ino].Data) {
 		must(t, err)
@@ -239,14 +239,12 @@ func TestADeviceWithLargeSectors(t *testing.T) {
 	s := newSite(t, mkfs.Options{Version: 1, BlockSize: 4096, FragSize: 512})
 	s.WriteFile("mapped", noise(9, 100_001))
 	s.Clock = time.Now()
-	fromImage, err := os.ReadFile(s.night(0).Archive)
-	must(t, err)
+	fromImage := testenv.ReadFile(t, s.night(0).Archive)
 	s.Refresh = true
 	device := dumptest.Device(t, s.Path)
 	s.Dump(device, 0).Cold()
 	s.Refresh = false
-	fromDevice, err := os.ReadFile(s.Dump(device, 0).Quiet().Warm(100_001).Archive)
-	must(t, err)
+	fromDevice := testenv.ReadFile(t, s.Dump(device, 0).Quiet().Warm(100_001).Archive)
 	if !bytes.Equal(fromImage, fromDevice) {
 		t.Error("the device gives another archive than its image")
 	}

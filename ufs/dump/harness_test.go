@@ -44,7 +44,7 @@ func newSite(t *testing.T, o mkfs.Options) site {
 }
 
 // evening ends a day with a change to ./clock, so that no other file has the
-// dump's own date and is taken again for that alone.
+// dump's own date and is dumped again just for that.
 func (s site) evening() {
 	s.Advance(time.Hour)
 	s.WriteFile("clock", nil)
@@ -78,14 +78,14 @@ func (s site) holds(r *dumptest.Run, paths ...string) {
 	}
 }
 
-// stockRestore restores the chain with the host's restore(8), which must not stumble.
+// stockRestore restores the chain with the host's restore(8), which must report no errors.
 func (s site) stockRestore() ufstest.Manifest {
 	s.t.Helper()
 	dir := s.t.TempDir()
 	for _, archive := range s.Chain() {
 		restore := exec.Command(testenv.Tool(s.t, "restore"), "-rf", archive)
 		restore.Dir = dir
-		restore.Env = append(os.Environ(), "TMPDIR="+s.t.TempDir()) // its scratch files are named by the dump's date alone
+		restore.Env = append(os.Environ(), "TMPDIR="+s.t.TempDir()) // Its scratch files are named only by the dump's date.
 		out, err := restore.CombinedOutput()
 		if err != nil || strings.Contains(string(out), "bad entry") || strings.Contains(string(out), "cannot remove") {
 			s.t.Fatalf("restore: %v\n%s", err, out)

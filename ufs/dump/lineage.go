@@ -2,14 +2,30 @@ package dump
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/fresh"
 	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
-// lineage describes the planned archive. Its ID is a hash and no random number,
+// dumpDate gives a copy or a snapshot the date at which it was taken, not that of the dump.
+// Otherwise the changes that were made in between would be in neither this dump nor the next.
+func dumpDate(t *locate.Target, newestChange ufs.Time, base, now time.Time) time.Time {
+	if !t.Taken.IsZero() {
+		return time.Unix(t.Taken.Unix(), 0)
+	}
+	date := min(now.Unix(), t.Super.LastWrite.Unix(), newestChange.Sec)
+	if !t.Super.Clean {
+		date -= int64(fresh.SettleTime / time.Second)
+	}
+	return time.Unix(max(date, base.Unix(), 1), 0)
+}
+
+// lineage describes the planned archive. Its ID is a hash rather than a random number,
 // so that the same volume and date give the same bytes.
 func (p *Plan) lineage(s *selection) tape.Lineage {
 	o := &p.options
@@ -29,6 +45,7 @@ func (p *Plan) lineage(s *selection) tape.Lineage {
 	return l
 }
 
+// inherited sums up the inodes that the archive leaves to older ones.
 func (p *Plan) inherited(s *selection) tape.Inherited {
 	inherited, sums, rank := s.inherited, s.unchangedFiles, 0
 	for dir := range p.volume.Dirs.All() {

@@ -13,7 +13,8 @@ import (
 // pair one file's name with another's contents. So a file is written only if it
 // is still the one that the scan saw, and the same goes for each name.
 
-// sinceScan is Attr.Succession for the state that the scan saw, of which only a mark is kept.
+// sinceScan says whether an inode still holds the file that the scan saw. It is like
+// [ufs.Attr.Succession], but only a mark of the earlier state has been kept.
 func (p *Plan) sinceScan(in *ufs.Inode) ufs.Succession {
 	if in.Mode == 0 {
 		return ufs.OtherFile
@@ -24,7 +25,7 @@ func (p *Plan) sinceScan(in *ufs.Inode) ufs.Succession {
 	rank, _ := p.census.ranks.Of(in.Ino)
 	scanned, now := p.census.marks.At(rank), in.Attr
 	if !markOf(&now).sameIdentity(scanned, markBytes) {
-		now.Gen = 0 // a kernel gives a file that has none a generation number when it first reads it
+		now.Gen = 0 // A kernel assigns a generation number when it first reads a file that has none.
 	}
 	switch m := markOf(&now); {
 	case !m.sameIdentity(scanned, markBytes):
@@ -35,8 +36,8 @@ func (p *Plan) sinceScan(in *ufs.Inode) ufs.Succession {
 	return ufs.UnknownFile
 }
 
-// writeLiveDirectories is pass III on a volume that may be written. It holds
-// directories back, so that the inodes that they name can be read in one sweep.
+// writeLiveDirectories is pass III on a volume that may be written. It buffers
+// directories, so that the inodes that they name can be read in one sweep.
 func (a *archiver) writeLiveDirectories(ctx context.Context, which ufs.Bitmap) error {
 	const mostHeld, costOfDirectory = 4 << 20, 1 << 10
 	var held []*volume.Directory
@@ -59,8 +60,8 @@ func (a *archiver) writeLiveDirectories(ctx context.Context, which ufs.Bitmap) e
 	return a.writeWithoutStaleNames(ctx, held)
 }
 
-// writeWithoutStaleNames leaves out the names for which restore would take a
-// deleted file from an older archive. Inodes that are dumped are checked in their turn.
+// writeWithoutStaleNames leaves out the names for which restore would take a deleted
+// file from an older archive. The inodes in this archive are checked when they are written.
 func (a *archiver) writeWithoutStaleNames(ctx context.Context, dirs []*volume.Directory) error {
 	stale := map[ufs.Ino]bool{}
 	for in, err := range a.volume.Monitor.ChangedSinceScan(ctx, a.leftToBase(dirs)) {
@@ -71,7 +72,7 @@ func (a *archiver) writeWithoutStaleNames(ctx context.Context, dirs []*volume.Di
 		case ufs.SameFile:
 			continue
 		case ufs.UnknownFile:
-			a.faults.unsound[in.Ino] = volume.ErrUnknownFile
+			a.faults.damaged[in.Ino] = volume.ErrUnknownFile
 		}
 		stale[in.Ino] = true
 		a.changed.Set(in.Ino)

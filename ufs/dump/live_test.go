@@ -37,7 +37,7 @@ func busySite(t *testing.T) site {
 	return s
 }
 
-// midway has the volume change once the dump has written its first MiB.
+// midway changes the volume once the dump has written its first MiB.
 func (s site) midway(change func()) {
 	done := false
 	s.Writing = func(written int64) {
@@ -56,7 +56,7 @@ func TestAFileThatChangesAsItIsReadGetsNoOtherFilesBytes(t *testing.T) {
 	whole := func(s site) ufstest.Manifest { return s.tree().Without(below("secrets", "new")) }
 	for name, c := range map[string]struct {
 		change func(site)
-		// inexact is a file that is restored as it was at no one moment.
+		// inexact names a file whose restored contents mix two moments.
 		inexact, restoreSays string
 	}{
 		"deleted":                 {func(s site) { s.Remove("long") }, "", "deleted while the dump ran, and left out: ./long"},
@@ -91,7 +91,7 @@ func TestAFileThatChangesAsItIsReadGetsNoOtherFilesBytes(t *testing.T) {
 			if archive, _ := os.ReadFile(r.Archive); bytes.Contains(archive, []byte(secret)) {
 				t.Error("the archive has another file's bytes")
 			}
-			if r.Changed != 3 { // those whose times were put back
+			if r.Changed != 3 { // These are the three whose times were put back.
 				t.Errorf("%d files are counted as changed:\n%s", r.Changed, r.Log)
 			}
 			s.Record(r, 0)
@@ -112,7 +112,7 @@ func TestAGrowingFileIsDumpedUpToItsOldLength(t *testing.T) {
 	s := busySite(t)
 	s.Located = mounted
 	s.midway(func() {
-		s.At("small1").Append(noise(11, 50_000)) // which moves its fragments
+		s.At("small1").Append(noise(11, 50_000)) // This moves its fragments.
 		s.At("long").Append(noise(11, 50_000))
 		s.fillWithSecrets()
 	})

@@ -24,26 +24,26 @@ func (p *Plan) exclude(ctx context.Context, s *selection) (ufs.Bitmap, error) {
 		s.inherited.Skip(ino)
 	}
 
-	p.disowned = excluded.And(s.reused).Without(p.faults.inBase)
-	p.disowned.Add(excluded.And(s.misfiled))
-	p.disowned.Clear(ufs.RootIno)
+	p.markedFree = excluded.And(s.reused).Without(p.faults.inBase)
+	p.markedFree.Add(excluded.And(s.suspectInV1))
+	p.markedFree.Clear(ufs.RootIno)
 	if s.base != nil {
-		p.disowned.Add(homeless(s.homes, below, excluded.Without(p.disowned)))
+		p.markedFree.Add(displacedDirs(s.baseParents, below, excluded.Without(p.markedFree)))
 	} else {
-		// Nothing tells where the directories were, or what the base holds of all this.
-		p.disowned.Add(p.tree.subtrees(p.disowned))
+		// Without a census it is unknown where the directories were, and which of these files the base holds.
+		p.markedFree.Add(p.tree.subtrees(p.markedFree))
 		s.census.unsaved.Add(excluded)
 	}
-	deleted, err := p.contents(ctx, p.disowned)
+	deleted, err := p.contents(ctx, p.markedFree)
 	if err != nil {
 		return nil, err
 	}
 	s.census.unsaved.Add(deleted)
-	s.census.unsaved.Add(p.disowned)
+	s.census.unsaved.Add(p.markedFree)
 	return excluded, nil
 }
 
-// contents returns the inodes below those of tops that are directories.
+// contents returns all inodes that lie below a directory in tops.
 func (p *Plan) contents(ctx context.Context, tops ufs.Bitmap) (ufs.Bitmap, error) {
 	below := make(ufs.Bitmap, len(tops))
 	for dir, err := range p.volume.Directories(ctx, p.tree.subtrees(tops)) {
@@ -59,18 +59,18 @@ func (p *Plan) contents(ctx context.Context, tops ufs.Bitmap) (ufs.Bitmap, error
 	return below, nil
 }
 
-// home is where a directory was at the base.
-type home struct{ dir, parent ufs.Ino }
+// dirAndParent is a directory and its parent at the time of the base.
+type dirAndParent struct{ dir, parent ufs.Ino }
 
-// homeless returns the base's directories that are hidden now, and whose old
-// parents are not kept as they were: moved under a nodump directory, or deleted
-// and their numbers reused there. The BSDs' restore takes whatever is still in
-// use and has lost its name for a file, and cannot remove a directory that way.
-func homeless(homes []home, hidden, kept ufs.Bitmap) ufs.Bitmap {
+// displacedDirs returns the base's directories that are now under nodump, and whose old parents
+// are not kept as they were. They were moved there, or deleted and their numbers reused there.
+// They must be marked as free: if an inode is still in use but has lost its name, the BSDs'
+// restore treats it as a file, and then fails to remove it.
+func displacedDirs(baseParents []dirAndParent, hidden, kept ufs.Bitmap) ufs.Bitmap {
 	found := make(ufs.Bitmap, len(hidden))
 	children := map[ufs.Ino][]ufs.Ino{}
 	var next []ufs.Ino
-	for _, h := range homes {
+	for _, h := range baseParents {
 		switch {
 		case !hidden.Has(h.dir):
 		case kept.Has(h.parent):

@@ -11,7 +11,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
-// withNoDump has the nodump directory tmp, saved at level 0, with tmp/junk and tmp/sub/deep.
+// withNoDump returns a site after its level 0, with the files tmp/junk and tmp/sub/deep in the nodump directory tmp.
 func withNoDump(t *testing.T) site {
 	s := newSite(t, mkfs.Options{Generations: true})
 	s.Group = 0
@@ -95,7 +95,7 @@ func TestANoDumpDirectoryMovedOutOfAnotherHasOneName(t *testing.T) {
 	s.night(0)
 	tmp := s.At("tmp").Stat()
 	s.Rename("tmp/sub", "etc/sub")
-	s.At("tmp").Chtimes(tmp.Atime.Time(), tmp.Mtime.Time()) // as its old copy has them
+	s.At("tmp").Chtimes(tmp.Atime.Time(), tmp.Mtime.Time()) // Its older copy has these times.
 	s.night(1)
 	s.bothRestore(s.tree())
 }
@@ -118,7 +118,7 @@ func TestALeftOutFileNeverGetsItsNumbersOldContents(t *testing.T) {
 	volumes := map[string]mkfs.Options{
 		"generations": {Version: 1, Generations: true}, "birth times": {Version: 2}, "neither": {Version: 1},
 	}
-	// Each makes etc/new on the number of a deleted file or directory, and has nodump cover it.
+	// Each creates etc/new with the inode number of a deleted file or directory, and puts it under nodump.
 	ways := map[string]func(site){
 		"flagged": func(s site) { s.reuse("etc/rc", "etc/new").Chflags(ufs.FlagNoDump) },
 		"flagged, with old times": func(s site) {
@@ -169,7 +169,7 @@ func TestAChangedNoDumpFileKeepsItsOwnOldCopy(t *testing.T) {
 		s.At("etc/rc").Chflags(ufs.FlagNoDump)
 		base, then := s.night(0), s.tree()
 		s.At("etc/rc").Append([]byte("more"))
-		if census { // without one, only an unchanged directory shows that it is the same file
+		if census { // Without a census, only an unchanged directory shows that it is the same file.
 			s.WriteFile("etc/other", nil)
 		} else {
 			must(t, os.Remove(base.Census))
@@ -183,7 +183,7 @@ func TestAFileThatNoArchiveHasFailsTheRestore(t *testing.T) {
 	s := newSite(t, mkfs.Options{})
 	s.HonourNoDump = 0
 	s.At("etc").Chflags(ufs.FlagNoDump)
-	must(t, os.Remove(s.night(0).Census)) // as after the stock dump
+	must(t, os.Remove(s.night(0).Census)) // The stock dump leaves no census either.
 	s.At("etc").Chflags(0)
 	s.night(1)
 	s.restoreFails(s.tree().Without(below("etc/rc", "etc/motd")), "in none of the archives")

@@ -19,8 +19,8 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
-// TestOneArchiveInEveryConfiguration demands of each dump the bytes of no cache,
-// and of each chain that it restores to the volume.
+// TestOneArchiveInEveryConfiguration requires that each dump has the same bytes as one without
+// a cache, and that each chain restores to the volume's tree.
 func TestOneArchiveInEveryConfiguration(t *testing.T) {
 	defaults := map[string]string{"rapid.checks": fmt.Sprint(testenv.Scale(6, 200)), "rapid.seed": "1", "rapid.nofailfile": "true"}
 	flag.Visit(func(given *flag.Flag) { delete(defaults, given.Name) })
@@ -43,7 +43,7 @@ func TestOneArchiveInEveryConfiguration(t *testing.T) {
 	}
 }
 
-// trial is one case of rapid's, for helpers that take a testing.TB.
+// trial adapts one case of the property test for helpers that take a testing.TB.
 type trial struct {
 	testing.TB
 	rt *rapid.T
@@ -128,7 +128,7 @@ var events = []event{
 	{"nothing", func(*world) {}},
 }
 
-// churn keeps a clone of the evening before, and the cache's files.
+// churn makes a day's changes. It sometimes keeps a clone of the volume and the cache's files from before them.
 func (w *world) churn() {
 	if len(w.others) == 0 || w.random.IntN(3) == 0 {
 		clone, err := mkfs.Open(dumptest.Copy(w, w.volume.Path, filepath.Join(w.TempDir(), "clone.img")), w.options)
@@ -141,7 +141,7 @@ func (w *world) churn() {
 
 func (w *world) switchClone() {
 	other := &w.others[w.random.IntN(len(w.others))]
-	(*other).Now = w.volume.Now // they share the world's clock
+	(*other).Now = w.volume.Now // All clones share one clock.
 	w.volume, *other = *other, w.volume
 }
 
@@ -179,15 +179,13 @@ func (w *world) swap() {
 func (w *world) cacheFiles() map[string][]byte {
 	files := map[string][]byte{}
 	for _, path := range w.cachePaths() {
-		data, err := os.ReadFile(path)
-		must(w, err)
-		files[path] = data
+		files[path] = testenv.ReadFile(w, path)
 	}
 	return files
 }
 
 func (w *world) cachePaths() []string {
-	entries, _ := os.ReadDir(w.host.Cache.Dir) // there is none before the first dump
+	entries, _ := os.ReadDir(w.host.Cache.Dir) // The directory does not exist before the first dump.
 	var paths []string
 	for _, e := range entries {
 		if e.Name() != "CACHEDIR.TAG" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"os"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -13,25 +14,25 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// selection is pass I: which inodes have changed since the base.
+// selection is the result of pass I, which finds the inodes that have changed since the base.
 type selection struct {
 	super        *ufs.Superblock
 	full, honour bool
 	since        int64
-	// base is the base's census. Without one, witness may be that of another dump.
-	base, witness *baseCensus
+	// base is the base's census. If it has none, latest may be the census of another dump.
+	base, latest *baseCensus
 	// fault says why the base does not fit the volume.
 	fault string
 
 	changed, noDump ufs.Bitmap
 	// reused has the inodes whose number may have belonged to another file at the base.
 	reused ufs.Bitmap
-	// misfiled has the files that a base of version 1 left out. That release could
-	// keep a deleted file's copy under such a number.
-	misfiled ufs.Bitmap
-	// homes has the base's directories whose numbers are still in use.
-	homes []home
-	// records is the size of the changed inodes other than directories.
+	// suspectInV1 has the files that a base of version 1 left out. That release could
+	// keep a deleted file's copy under such an inode number.
+	suspectInV1 ufs.Bitmap
+	// baseParents has the base's directories whose inode numbers are still in use, each with its parent then.
+	baseParents []dirAndParent
+	// records is the archive size of the changed files, not counting directories.
 	records int64
 	census  *census
 	// fingerprint is a hash of all marks.
@@ -49,20 +50,24 @@ func newSelection(super *ufs.Superblock, o Options) *selection {
 	set := func() ufs.Bitmap { return ufs.NewBitmap(super.Inodes()) }
 	s := &selection{
 		super: super, full: o.Base.IsZero(), honour: o.Level >= o.HonourNoDump, since: o.Base.Unix(),
-		changed: set(), noDump: set(), reused: set(), misfiled: set(), census: &census{unsaved: set()},
+		changed: set(), noDump: set(), reused: set(), suspectInV1: set(), census: &census{unsaved: set()},
 	}
 	if s.full {
 		return s
 	}
 	if s.base = s.open(o.Census, o.Base); s.base == nil && s.fault == "" {
-		s.witness = s.open(o.Witness, o.WitnessDate)
+		s.latest = s.open(o.LatestCensus, o.LatestDate)
 	}
 	return s
 }
 
-// open reads a census, if there is one, and holds the superblock against it.
+// open reads a census, if there is one, and checks that it fits the superblock.
 func (s *selection) open(path string, date time.Time) *baseCensus {
-	c, err := readCensus(path)
+	var c *baseCensus
+	data, err := os.ReadFile(path)
+	if err == nil {
+		c, err = parseCensus(data)
+	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
@@ -86,10 +91,10 @@ func (s *selection) visit(in *ufs.Inode) (wanted bool) {
 	if s.base != nil {
 		changed = s.againstCensus(in, m) || changed
 	} else if changed && !s.full {
-		s.reused.Set(in.Ino) // a date cannot tell a new file from a changed one
+		s.reused.Set(in.Ino) // A date cannot tell a new file from a changed one.
 	}
-	if s.witness != nil {
-		s.compare(s.witness, in, m)
+	if s.latest != nil {
+		s.compare(s.latest, in, m)
 	}
 	if s.honour && in.Flags&ufs.FlagNoDump != 0 {
 		s.noDump.Set(in.Ino)
@@ -116,24 +121,24 @@ func (s *selection) againstCensus(in *ufs.Inode, m mark) bool {
 		s.reused.Set(in.Ino)
 	}
 	if listed && s.base.unsaved && s.base.markBytes < markBytes && in.Mode.Type() != ufs.TypeDir {
-		s.misfiled.Set(in.Ino)
+		s.suspectInV1.Set(in.Ino)
 	}
 	if listed && s.base.parent != 0 {
-		s.homes = append(s.homes, home{in.Ino, s.base.parent})
+		s.baseParents = append(s.baseParents, dirAndParent{in.Ino, s.base.parent})
 	}
 	return !same || s.base.unsaved
 }
 
-// compare looks an inode up in a census. If it has changed and its dates do not
-// account for that, the volume has not simply lived on since.
+// compare looks an inode up in a census. If it has changed, but its dates are older
+// than the census, then the volume is not a later state of the one that was dumped.
 func (s *selection) compare(c *baseCensus, in *ufs.Inode, m mark) (listed, same bool) {
 	listed = c.seek(in.Ino)
 	switch same = listed && m.sameState(c.mark, c.markBytes); {
 	case same || changedSince(in, c.date):
 	case c.live && in.Ctime.Sec >= c.date-int64(fresh.SettleTime/time.Second):
-		// It had not reached the disk when the census was taken.
+		// The inode had not reached the disk when the census was taken.
 	case listed && c.mark == mark{}:
-		// It could not be read then. The stock restore has passed over all that a lost directory held.
+		// The inode could not be read then. If it is a directory, the stock restore has skipped everything below it.
 		if in.Mode.Type() == ufs.TypeDir {
 			s.fault = cmp.Or(s.fault, "it lacks a directory that can be read again")
 		}
@@ -159,11 +164,4 @@ func (s *selection) noteForLineage(in *ufs.Inode, changed bool) {
 	if in.Links == 0 || s.super.Volatile(in) {
 		s.inherited.Skip(in.Ino)
 	}
-}
-
-func records(super *ufs.Superblock, in *ufs.Inode) int64 {
-	if in.Flags&ufs.FlagSnapshot != 0 {
-		return 1
-	}
-	return tape.FileRecords(&in.Attr, dataBytes(super, in))
 }

@@ -16,7 +16,7 @@ const (
 	rulesGo  = "ufs/fresh/file.go"
 	scanGo   = "ufs/volume/scan.go"
 	selectGo = "ufs/dump/selection.go"
-	dateGo   = "ufs/dump/date.go"
+	dateGo   = "ufs/dump/lineage.go"
 	property = "dump OneArchiveInEveryConfiguration"
 )
 
@@ -42,7 +42,7 @@ var safeguards = []struct{ name, file, code, without, test string }{
 	{"census, rollback", selectGo, "case same || changedSince(in, c.date):", "case listed || changedSince(in, c.date):", "dump ABaseThatDoesNotFit"},
 	{"census, unsaved", selectGo, " || s.base.unsaved", "", "dump WhatLeavesANoDump"},
 	{"census, reused numbers", selectGo, "if listed && !same && (", "if false && (", "dump ALeftOutFileNever"},
-	{"census, moved directories", "ufs/dump/write.go", "v.InUse.Without(a.disowned)", "slices.Clone(v.InUse)", "dump ADirectoryMovedUnder"},
+	{"census, moved directories", "ufs/dump/write.go", "v.InUse.Without(a.markedFree)", "slices.Clone(v.InUse)", "dump ADirectoryMovedUnder"},
 	{"census, moved back", "ufs/dump/nodump.go", "s.census.unsaved.Add(deleted)", "_ = deleted", "dump ADirectoryMovedUnder"},
 	{"reused numbers, by date", selectGo, "} else if changed && !s.full {", "} else if false {", "dump ALeftOutFileNever"},
 	{"reused numbers, unreadable", "ufs/dump/write.go", ".And(a.faults.inBase)", "", "dump ALostInodeThatMayBeReused"},

@@ -15,7 +15,7 @@ import (
 type tree struct {
 	volume *volume.Volume
 	ranks  ufs.Ranks
-	// parents is by rank among the directories; 0 for the root and for orphans.
+	// parents is indexed by a directory's rank. It has 0 for the root and for orphans.
 	parents []ufs.Ino
 }
 
@@ -23,7 +23,7 @@ func newTree(v *volume.Volume) *tree {
 	return &tree{volume: v, ranks: v.Dirs.Ranks(), parents: make([]ufs.Ino, v.Dirs.Count())}
 }
 
-// children yields a directory's sound entries, less "." and ".." and whiteouts.
+// children yields a directory's valid entries, except for ".", ".." and whiteouts.
 func (t *tree) children(dir *volume.Directory) iter.Seq[ufs.DirEntry] {
 	return func(yield func(ufs.DirEntry) bool) {
 		for e, err := range t.volume.Super.DirFormat().Entries(dir.Data) {
@@ -50,7 +50,7 @@ func (t *tree) parent(dir ufs.Ino) ufs.Ino {
 	return 0
 }
 
-// addAncestors adds to a set a directory and all above it.
+// addAncestors adds a directory and all its ancestors to the set.
 func (t *tree) addAncestors(set ufs.Bitmap, dir ufs.Ino) {
 	for ; dir != 0 && !set.Has(dir); dir = t.parent(dir) {
 		set.Set(dir)
@@ -59,11 +59,11 @@ func (t *tree) addAncestors(set ufs.Bitmap, dir ufs.Ino) {
 
 // subtrees returns the directories that are in tops, or below one that is.
 func (t *tree) subtrees(tops ufs.Bitmap) ufs.Bitmap {
-	inside, judged := tops.And(t.volume.Dirs), tops.And(t.volume.Dirs)
+	inside, visited := tops.And(t.volume.Dirs), tops.And(t.volume.Dirs)
 	var path []ufs.Ino
 	for dir := range t.volume.Dirs.All() {
-		for path = path[:0]; dir != 0 && !judged.Has(dir); dir = t.parent(dir) {
-			judged.Set(dir)
+		for path = path[:0]; dir != 0 && !visited.Has(dir); dir = t.parent(dir) {
+			visited.Set(dir)
 			path = append(path, dir)
 		}
 		if inside.Has(dir) {
@@ -75,8 +75,8 @@ func (t *tree) subtrees(tops ufs.Bitmap) ufs.Bitmap {
 	return inside
 }
 
-// rings returns a directory of each ring that is cut off from the root.
-func (t *tree) rings() (found []ufs.Ino) {
+// cycles returns one directory from each cycle of parents, which cannot be reached from the root.
+func (t *tree) cycles() (found []ufs.Ino) {
 	seen := make(ufs.Bitmap, len(t.volume.Dirs))
 	var path []ufs.Ino
 	for dir := range t.volume.Dirs.All() {
@@ -85,7 +85,7 @@ func (t *tree) rings() (found []ufs.Ino) {
 			path = append(path, dir)
 		}
 		if slices.Contains(path, dir) {
-			found = appendFew(found, dir)
+			found = appendLimited(found, dir)
 		}
 	}
 	return found
@@ -97,7 +97,7 @@ type entry struct {
 }
 
 // paths returns a printable path for each inode. It reads the directories
-// again, since names are needed only for trouble.
+// again, since names are needed only for messages.
 func (t *tree) paths(ctx context.Context, inodes []ufs.Ino) (map[ufs.Ino]string, error) {
 	entries := map[ufs.Ino]entry{}
 	for _, ino := range inodes {

@@ -10,10 +10,10 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// maxNamed bounds each kind of trouble that is told file by file.
+// maxNamed limits how many files are named for each kind of trouble.
 const maxNamed = 1000
 
-// trouble is a line about a file, whose path and inode go between before and after.
+// trouble is a message about a file. The file's path and inode number go between before and after.
 type trouble struct {
 	ino           ufs.Ino
 	before, after string
@@ -34,12 +34,12 @@ func (a *archiver) warn(inodes []ufs.Ino, what string) {
 	}
 }
 
-// note keeps the nth trouble of its kind.
+// note records the nth trouble of its kind, unless too many have been recorded.
 func (a *archiver) note(nth int, t trouble) {
 	if nth < maxNamed {
 		a.trouble = append(a.trouble, t)
 	} else {
-		a.untold = true
+		a.truncated = true
 	}
 }
 
@@ -50,9 +50,9 @@ func (a *archiver) unwrittenLosses() []ufs.Ino {
 		a.damaged(ino, a.volume.WhyLost(ino))
 	}
 	// Restore cannot find what has changed in a directory that is damaged and not dumped.
-	for _, dir := range slices.Sorted(maps.Keys(a.faults.unsound)) {
+	for _, dir := range slices.Sorted(maps.Keys(a.faults.damaged)) {
 		if !a.dumped.Has(dir) {
-			a.damaged(dir, a.faults.unsound[dir])
+			a.damaged(dir, a.faults.damaged[dir])
 			lost = append(lost, dir)
 		}
 	}
@@ -80,27 +80,27 @@ func (a *archiver) report(ctx context.Context) error {
 	a.warn(a.faults.twice, "is a directory with more than one name; run fsck")
 	a.warn(orphans, "cannot be reached from the root, so restore will pass over it; run fsck")
 	a.warn(changed, "changed during the dump, so its copy may be wrong; the next incremental has it")
-	return a.tell(ctx)
+	return a.logTrouble(ctx)
 }
 
-// orphans returns the inodes that count a link, and to which no path leads.
+// orphans returns the inodes that have a link count, but to which no path leads.
 func (a *archiver) orphans(ctx context.Context) ([]ufs.Ino, error) {
-	v, found := a.volume, a.tree.rings()
+	v, found := a.volume, a.tree.cycles()
 	if v.Source.Live() {
-		return found, nil // names come and go between the passes
+		return found, nil // Names may have been added or removed between the passes.
 	}
 	for in, err := range v.Inodes(ctx, v.InUse.Without(a.faults.named)) {
 		if err != nil {
 			return nil, err
 		}
 		if in.Links > 0 && !v.Super.Volatile(in) {
-			found = appendFew(found, in.Ino)
+			found = appendLimited(found, in.Ino)
 		}
 	}
 	return found, nil
 }
 
-func (a *archiver) tell(ctx context.Context) error {
+func (a *archiver) logTrouble(ctx context.Context) error {
 	if len(a.trouble) == 0 {
 		return nil
 	}
@@ -115,7 +115,7 @@ func (a *archiver) tell(ctx context.Context) error {
 	for _, t := range a.trouble {
 		a.options.Log(fmt.Sprintf("%s%s (inode %d) %s", t.before, paths[t.ino], t.ino, t.after))
 	}
-	if a.untold {
+	if a.truncated {
 		a.options.Log("WARNING: more files have such trouble than are named here")
 	}
 	return nil

@@ -11,12 +11,12 @@ import (
 	"github.com/warmdump/warmdump/ufs/volume"
 )
 
-// Result is what came of writing a dump.
+// Result describes an archive that has been written.
 type Result struct {
 	Records int64
 	Volumes int
 	// Damaged counts the files and directories that are not whole in the
-	// archive, and ReadErrors those of them that bad sectors hit.
+	// archive. ReadErrors counts those of them that lie in bad sectors.
 	Damaged, ReadErrors int
 	// Changed counts those that changed on a mounted volume while it was dumped.
 	Changed int
@@ -48,22 +48,23 @@ func (p *Plan) info() tape.Info {
 	return info
 }
 
-// archiver is passes III and IV.
+// archiver carries out passes III and IV.
 type archiver struct {
 	*Plan
 	w       *tape.Writer
 	result  Result
 	trouble []trouble
-	// untold says that there was more trouble than is named.
-	untold bool
+	// truncated says that there was more trouble than is named.
+	truncated bool
 	// changed has the inodes that are no longer as the scan saw them.
 	changed ufs.Bitmap
 }
 
 func (a *archiver) write(ctx context.Context) error {
 	v := a.volume
-	inUse := v.InUse.Without(a.disowned)
-	inUse.Add(a.faults.lost.And(a.faults.inBase)) // restore then keeps the older copy, where it would otherwise delete it
+	inUse := v.InUse.Without(a.markedFree)
+	// A lost inode stays in the map if the base holds the same file, so that restore keeps that copy.
+	inUse.Add(a.faults.lost.And(a.faults.inBase))
 	if err := a.w.Maps(inUse, a.dumped); err != nil {
 		return err
 	}
@@ -75,7 +76,7 @@ func (a *archiver) write(ctx context.Context) error {
 	if err := a.writeFiles(ctx); err != nil {
 		return err
 	}
-	// An archive without its end records cannot pass for whole, wherever it has gone.
+	// This check comes before the end records, because no reader takes an archive without them for complete.
 	if err := v.Monitor.CheckAtRest(ctx); err != nil {
 		return err
 	}
@@ -85,8 +86,8 @@ func (a *archiver) write(ctx context.Context) error {
 	return a.report(ctx)
 }
 
-// header returns a file's attributes as the archive has them. The map has promised
-// the inode, so one that has gone since the scan gets an empty stand-in.
+// header returns a file's attributes as the archive has them. The map already lists
+// the inode, so one that has been deleted since the scan is written as an empty placeholder.
 func (a *archiver) header(in *ufs.Inode, gone bool, standIn ufs.Mode) ufs.Attr {
 	if gone {
 		return ufs.Attr{Ino: in.Ino, Mode: standIn}
@@ -118,7 +119,7 @@ func (a *archiver) writeDirectory(dir *volume.Directory, stale map[ufs.Ino]bool)
 	format := a.volume.Super.DirFormat()
 	gone := a.sinceScan(dir.Inode) != ufs.SameFile
 	attr := a.header(dir.Inode, gone, ufs.TypeDir)
-	data, damage := format.Portable(dir.Data), cmp.Or(damageOf(dir, format), a.faults.unsound[attr.Ino])
+	data, damage := format.Portable(dir.Data), cmp.Or(damageOf(dir, format), a.faults.damaged[attr.Ino])
 	if gone {
 		data, damage = nil, dir.Damage
 	}
@@ -126,7 +127,7 @@ func (a *archiver) writeDirectory(dir *volume.Directory, stale map[ufs.Ino]bool)
 		data = a.rebuild(attr.Ino, data, stale)
 	}
 	attr.Size = int64(len(data))
-	_ = a.w.Begin(&attr) // the writer keeps its first error for End
+	_ = a.w.Begin(&attr) // The writer keeps its first error, and End returns it.
 	_ = a.w.Data([]tape.Span{{Length: attr.Size}}, data)
 	if !gone && dir.Attrs != nil {
 		_ = a.w.Attrs(dir.Attrs)
@@ -134,8 +135,8 @@ func (a *archiver) writeDirectory(dir *volume.Directory, stale map[ufs.Ino]bool)
 	return a.end(attr.Ino, ending{damage: damage, gone: gone})
 }
 
-// rebuild returns a directory that has "." and "..", whatever it has lost, and
-// its other sound entries that are not stale.
+// rebuild returns a directory with its valid entries that are not stale. It always
+// has "." and "..", even if those were lost.
 func (a *archiver) rebuild(dir ufs.Ino, portable []byte, stale map[ufs.Ino]bool) []byte {
 	format := ufs.DirFormat{Order: a.volume.Super.Order, Block: 512}
 	entries := []ufs.DirEntry{
@@ -150,7 +151,7 @@ func (a *archiver) rebuild(dir ufs.Ino, portable []byte, stale map[ufs.Ino]bool)
 	return format.Pack(slices.Values(entries), 0)
 }
 
-// chunksBetweenChecks is how soon a dump stops once its image has been written to.
+// chunksBetweenChecks sets how soon a dump notices that its image has been written to.
 const chunksBetweenChecks = 256
 
 func (a *archiver) writeFiles(ctx context.Context) error {
@@ -176,9 +177,9 @@ func (a *archiver) writeFiles(ctx context.Context) error {
 			if c.Cut && !end.gone {
 				attr.Size = c.Length
 			}
-			_ = a.w.Begin(&attr) // the writer keeps its first error
+			_ = a.w.Begin(&attr) // The writer keeps its first error.
 		}
-		end = ending{damage: cmp.Or(end.damage, c.Damage), gone: end.gone || c.Gone, cut: c.Cut, length: c.Length}
+		end = ending{damage: cmp.Or(end.damage, c.Damage), gone: end.gone || c.Gone, cut: c.Cut, cutLength: c.Length}
 		switch {
 		case end.gone:
 		case c.Attrs:
@@ -209,11 +210,11 @@ func below(length int64, spans []tape.Span, data []byte) (kept []tape.Span, _ []
 	return kept, data[:size]
 }
 
-// ending is what befell a file while it was written.
+// ending records what happened to a file while it was written.
 type ending struct {
 	damage    error
 	gone, cut bool
-	length    int64 // if it was cut
+	cutLength int64
 }
 
 func (a *archiver) end(ino ufs.Ino, e ending) error {
@@ -225,7 +226,7 @@ func (a *archiver) end(ino ufs.Ino, e ending) error {
 		return a.w.EndGone()
 	case e.cut:
 		a.changed.Set(ino)
-		return a.w.EndCut(e.length)
+		return a.w.EndCut(e.cutLength)
 	}
 	return a.w.End(e.damage != nil)
 }

@@ -92,8 +92,8 @@ func (j *Job) Prepare(ctx context.Context) (err error) {
 	o.Base, o.BaseOrigin, o.Census = base.Date, base.Origin, base.Census
 	// A date that the user gave is not checked against earlier dumps.
 	if j.Since.IsZero() {
-		latest := table.Witness(name)
-		o.BaseOrigin.Made, o.Witness, o.WitnessDate = tape.MomentOf(base.Ran()), latest.Census, latest.Date
+		latest := table.LatestCensus(name)
+		o.BaseOrigin.Made, o.LatestCensus, o.LatestDate = tape.MomentOf(base.Ran()), latest.Census, latest.Date
 	}
 	if j.Plan, err = dump.Prepare(ctx, j.Target, j.Volume, o); err != nil {
 		return err

@@ -26,7 +26,7 @@ import (
 const (
 	small = 20_000
 	large = 1 << 20
-	// bystanders is the bytes of the files that no test changes.
+	// bystanders is the total size of the files that no test changes.
 	bystanders = 8 * small
 )
 
@@ -56,7 +56,7 @@ func ordinary(t *testing.T, o mkfs.Options) (*mkfs.FS, *dumptest.Host) {
 	return v, dumptest.NewHost(t)
 }
 
-// onImageAndDevice runs a test on both, since only an image file's times tell of writes.
+// onImageAndDevice runs a test on both kinds of source, since only an image file has timestamps that show writes.
 func onImageAndDevice(t *testing.T, test func(t *testing.T, v *mkfs.FS, h *dumptest.Host, source string)) {
 	for _, kind := range []string{"image", "device"} {
 		t.Run(kind, func(t *testing.T) {
@@ -72,7 +72,7 @@ func onImageAndDevice(t *testing.T, test func(t *testing.T, v *mkfs.FS, h *dumpt
 
 func TestRule1InodesComeFromTheSource(t *testing.T) {
 	onImageAndDevice(t, func(t *testing.T, v *mkfs.FS, h *dumptest.Host, source string) {
-		v.LastWrite = v.Now // the superblock stays as it is
+		v.LastWrite = v.Now // The superblock stays as it is.
 		h.Dump(source, 0).Cold()
 		h.Dump(source, 0).Quiet().Warm(bystanders)
 		v.At("dir/a").Edit(func(a *ufs.Attr) { a.UID = 7 })
@@ -136,7 +136,7 @@ func TestRule3DataThatLandsAfterItsInode(t *testing.T) {
 
 func TestRule3AVolumeClockThatRunsAhead(t *testing.T) {
 	v, h := ordinary(t, mkfs.Options{})
-	v.Now = time.Now().Add(-5 * time.Second) // so that the dump date does not follow the clock
+	v.Now = time.Now().Add(-5 * time.Second) // This keeps the dump date from following the clock.
 	late := v.WriteFile("late", make([]byte, small))
 	v.Advance(24 * time.Hour)
 	v.Sync()
@@ -227,7 +227,7 @@ func TestRule4ALargeFileUnderAnUnchangedInode(t *testing.T) {
 	onImageAndDevice(t, func(t *testing.T, v *mkfs.FS, h *dumptest.Host, source string) {
 		swap := v.WriteFile("swap", noise(3, large))
 		v.Advance(time.Hour)
-		v.WriteFile("newer", nil) // or every incremental would take swap, the newest file
+		v.WriteFile("newer", nil) // Otherwise every incremental would take swap, as the newest file.
 		settle(v)
 		h.Dump(source, 0)
 		h.Dump(source, 0).Quiet().Warm(bystanders + large)
@@ -353,7 +353,7 @@ func TestRule5TwoClonesInTurn(t *testing.T) {
 }
 
 func TestRule6ARollback(t *testing.T) {
-	// Under each sign alone, a file has changed that nothing else would give away.
+	// Each case has only one sign of the rollback, and a changed file that nothing else would reveal.
 	for sign, change := range map[string]func(original, rolledBack *mkfs.FS){
 		"last write": func(original, _ *mkfs.FS) { original.Advance(24 * time.Hour) },
 		"newest ctime": func(original, rolledBack *mkfs.FS) {
@@ -503,7 +503,7 @@ func TestRule3ALiveDirectoryIsReadByItsPresentInode(t *testing.T) {
 		v.Remove("gone/inside")
 		v.Remove("gone")
 		v.Sync()
-		v.Patch(runs[0].Offset, noise(3, 512)) // as the next file to get it would
+		v.Patch(runs[0].Offset, noise(3, 512)) // The next file to get the block would do this.
 		v.Sync()
 	}
 	// The directories must not fit in RAM, or pass III would not look again.

@@ -120,7 +120,7 @@ func TestACensusIsKeptWhenTheStockDumpReplacesItsLine(t *testing.T) {
 	recordDump(t, f, made(t, f, 0, day(2)))
 	overwrite(t, f, stockLine("a", 0, day(9)))
 	record(t, f, "b", 0, day(10))
-	if w := must(f.Read(t.Context())).Witness("a"); !w.Date.Equal(day(1)) || contents(w.Census) != "a0" {
+	if w := must(f.Read(t.Context())).LatestCensus("a"); !w.Date.Equal(day(1)) || contents(w.Census) != "a0" {
 		t.Errorf("the latest dump with a census is %+v", w)
 	}
 }

@@ -139,7 +139,7 @@ func (f *lockedFile) add(added line, baseLevel int, d *Dump) error {
 			stale = n != newNote || saveErr != nil
 		case n.nameHash == newNote.nameHash:
 			stale = !slices.ContainsFunc(lines, n.belongsTo)
-		default: // Table.Witness uses another name's census for as long as that name has any line.
+		default: // Table.LatestCensus uses another name's census for as long as that name has any line.
 			stale = !named[n.nameHash]
 		}
 		if stale {

@@ -84,9 +84,9 @@ func (e Entry) follows(lower Entry) bool {
 	return lower.Census != "" || !e.Ran().Before(lower.Date)
 }
 
-// Witness returns the latest dump of a name that has a census, even if the stock dump has since replaced its line. It
+// LatestCensus returns the latest dump of a name that has a census, even if the stock dump has since replaced its line. It
 // returns the zero Run if there is none.
-func (t Table) Witness(name string) (latest Run) {
+func (t Table) LatestCensus(name string) (latest Run) {
 	for _, run := range t.Runs {
 		if run.NameHash == hashName(name) && run.Census != "" && cmp.Or(run.Compare(latest.Origin), run.Date.Compare(latest.Date)) > 0 {
 			latest = run
