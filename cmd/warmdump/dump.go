@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warmdump/warmdump/ufs/job"
+	"github.com/warmdump/warmdump/ufs/tape/media"
 	"github.com/warmdump/warmdump/ufs/volume"
 )
 
@@ -111,7 +112,7 @@ func (d *dumpCommand) dump(ctx context.Context, progress *dumpProgress) error {
 		return nil
 	}
 
-	if terminal := openTerminal(); terminal != nil {
+	if terminal := media.OpenTerminal(); terminal != nil {
 		defer terminal.Close()
 		j.Output.Ask = d.askOn(ctx, terminal)
 	}

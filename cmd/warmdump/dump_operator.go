@@ -8,10 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/warmdump/warmdump/ufs/display"
 )
@@ -20,20 +17,6 @@ const (
 	reminderInterval = 2 * time.Minute
 	wallTimeout      = 30 * time.Second
 )
-
-// openTerminal returns the controlling terminal, or nil if there is none. It also returns nil in a background process,
-// which would be stopped if it read from the terminal.
-func openTerminal() *os.File {
-	terminal, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	if err != nil {
-		return nil
-	}
-	if group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP); err != nil || group != syscall.Getpgrp() {
-		_ = terminal.Close()
-		return nil
-	}
-	return terminal
-}
 
 // askOn returns a function that asks the operator a yes-or-no question. The end of input or a signal counts as no.
 func (d *dumpCommand) askOn(ctx context.Context, terminal *os.File) func(string) bool {
