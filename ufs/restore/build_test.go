@@ -3,7 +3,6 @@ package restore_test
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,14 +13,15 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/restore"
 	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// node is an inode for build, which writes whatever it is told, sound or not.
+// node is an inode to pass to build, which writes it whether or not it is valid.
 type node struct {
 	ufs.Attr
 	data, area []byte
-	unchanged  bool // only in the in-use map
-	omitted    bool // in both maps, but not written
+	unchanged  bool // The inode is listed as in use, but not as dumped.
+	omitted    bool // The inode is listed as dumped, but is not written.
 	damaged    bool
 }
 
@@ -51,7 +51,7 @@ func (n node) chmod(perm ufs.Mode) node {
 	return n
 }
 
-// level describes a dump of one day that builds on another's, or on none if that is 0.
+// level describes a dump that is dated day and builds on the dump of baseDay. A baseDay of 0 makes it a full dump.
 func level(level, day, baseDay int) tape.Info {
 	info := tape.Info{Level: level, Date: time.Unix(int64(day)*86400, 0), Host: "host", Device: "/dev/a", Order: binary.LittleEndian}
 	if baseDay != 0 {
@@ -60,12 +60,7 @@ func level(level, day, baseDay int) tape.Info {
 	return info
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func build(t testing.TB, info tape.Info, nodes ...node) []byte {
 	t.Helper()
@@ -88,7 +83,7 @@ func build(t testing.TB, info tape.Info, nodes ...node) []byte {
 		if len(n.data) > 0 {
 			must(t, w.Data([]tape.Span{{Length: int64(len(n.data))}}, n.data))
 		}
-		must(t, errors.Join(w.Attrs(n.area), w.End(n.damaged)))
+		must(t, w.Attrs(n.area), w.End(n.damaged))
 	}
 	must(t, w.Close())
 	return archive.Bytes()
@@ -101,9 +96,14 @@ func save(t testing.TB, archive []byte) string {
 	return path
 }
 
-func full(t testing.TB, nodes ...node) string { return save(t, build(t, level(0, 1, 0), nodes...)) }
+func saved(t testing.TB, info tape.Info, nodes ...node) string {
+	return save(t, build(t, info, nodes...))
+}
 
-// outcome is what a command said.
+// full saves a level 0 of day 1.
+func full(t testing.TB, nodes ...node) string { return saved(t, level(0, 1, 0), nodes...) }
+
+// outcome holds the lines that a command logged, and its error.
 type outcome struct {
 	lines []string
 	err   error
@@ -149,7 +149,7 @@ func extract(t testing.TB, archives ...string) (string, *outcome) {
 	return dir, run(t, restore.Target{Dir: dir}, archives...)
 }
 
-// scratch is a temporary directory that is removed whatever modes it holds.
+// scratch returns a temporary directory that is removed even if its contents deny their owner access.
 func scratch(t testing.TB) string {
 	dir := t.TempDir()
 	if os.Geteuid() != 0 {
@@ -158,7 +158,7 @@ func scratch(t testing.TB) string {
 	return dir
 }
 
-// openUp lets the owner into everything below dir.
+// openUp gives the owner access to everything below dir.
 func openUp(dir string) {
 	_ = filepath.Walk(dir, func(path string, info os.FileInfo, _ error) error {
 		if info != nil && info.IsDir() && info.Mode()&0o700 != 0o700 && os.Chmod(path, 0o700) == nil {
@@ -170,7 +170,7 @@ func openUp(dir string) {
 	})
 }
 
-// holds checks all that is below dir, written as "a/ a/file=text link->target".
+// holds checks that the tree below dir is want, which is written like "a/ a/file=text link->target".
 func holds(t testing.TB, dir, want string) {
 	t.Helper()
 	var got []string

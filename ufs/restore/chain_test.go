@@ -15,9 +15,9 @@ import (
 // week returns a full dump, a level 1, a level 2 on top of it, and a later level 1.
 func week(t *testing.T) (l0, l1, l2, later string) {
 	l0 = full(t, dir(2, name("a", 4), name("b", 5), name("d", 3)), dir(3, name("c", 6)), file(4, "a0"), file(5, "b0"), file(6, "c0"))
-	l1 = save(t, build(t, level(1, 2, 1), dir(2, name("a", 4), name("e", 3)), unchanged(3), file(4, "a1"), unchanged(6)))
-	l2 = save(t, build(t, level(2, 3, 2), dir(2, name("a", 4), name("e", 3), name("n", 5)), unchanged(3), dir(5), unchanged(4), unchanged(6)))
-	later = save(t, build(t, level(1, 4, 1), dir(2, name("d", 3)), file(3, "d4")))
+	l1 = saved(t, level(1, 2, 1), dir(2, name("a", 4), name("e", 3)), unchanged(3), file(4, "a1"), unchanged(6))
+	l2 = saved(t, level(2, 3, 2), dir(2, name("a", 4), name("e", 3), name("n", 5)), unchanged(3), dir(5), unchanged(4), unchanged(6))
+	later = saved(t, level(1, 4, 1), dir(2, name("d", 3)), file(3, "d4"))
 	return l0, l1, l2, later
 }
 
@@ -64,9 +64,9 @@ func TestIncrementalAloneCanBeListed(t *testing.T) {
 }
 
 func TestDumpsOfTheSameSecondAndOverlappingOnesChain(t *testing.T) {
-	l0 := save(t, build(t, level(0, 5, 0), dir(2, name("a", 3), name("b", 4)), file(3, "old"), file(4, "b")))
+	l0 := saved(t, level(0, 5, 0), dir(2, name("a", 3), name("b", 4)), file(3, "old"), file(4, "b"))
 	for _, info := range []tape.Info{level(1, 5, 5), level(1, 6, 4)} {
-		l1 := save(t, build(t, info, dir(2, name("a", 3), name("b", 4)), file(3, "new"), unchanged(4)))
+		l1 := saved(t, info, dir(2, name("a", 3), name("b", 4)), file(3, "new"), unchanged(4))
 		out, o := extract(t, l1, l0)
 		o.succeeds(t)
 		holds(t, out, "a=new b=b")
@@ -76,7 +76,7 @@ func TestDumpsOfTheSameSecondAndOverlappingOnesChain(t *testing.T) {
 func TestArchivesOfDifferentVolumesAreRefused(t *testing.T) {
 	other := level(1, 2, 1)
 	other.Device = "/dev/b"
-	archives := []string{full(t, dir(2, name("a", 3)), file(3, "a")), save(t, build(t, other, dir(2, name("b", 3)), unchanged(3)))}
+	archives := []string{full(t, dir(2, name("a", 3)), file(3, "a")), saved(t, other, dir(2, name("b", 3)), unchanged(3))}
 	out, o := extract(t, archives...)
 	o.fails(t, "host:/dev/a", "host:/dev/b")
 	if _, err := os.Stat(out); err == nil {
@@ -96,7 +96,7 @@ func TestNamesWithoutAFile(t *testing.T) {
 	_, o = extract(t, save(t, archive))
 	o.fails(t, "./free: is lost")
 
-	// That is how a stock dump leaves out a directory.
+	// The stock dump leaves out a nodump directory by marking it free, so in its archives this is no failure.
 	for record := range slices.Chunk(archive, tape.RecordSize) {
 		if h := new(tape.Header); h.Decode(record) == nil {
 			h.Marks = 0
@@ -107,15 +107,15 @@ func TestNamesWithoutAFile(t *testing.T) {
 	o.succeeds(t, "nodump flag: ./free")
 }
 
-func TestOldCopyNeverStandsInForALostOrFreedInode(t *testing.T) {
+func TestOldCopyIsNeverUsedForALostOrFreedInode(t *testing.T) {
 	l0 := full(t, dir(2, name("secret", 3)), file(3, "secret"))
-	lost := save(t, build(t, level(1, 2, 1), dir(2, name("new", 3)), file(3, "new").with(func(n *node) { n.omitted = true })))
+	lost := saved(t, level(1, 2, 1), dir(2, name("new", 3)), file(3, "new").with(func(n *node) { n.omitted = true }))
 	out, o := extract(t, l0, lost)
 	o.fails(t, "./new: is lost")
 	holds(t, out, "")
 
-	freed := save(t, build(t, level(1, 2, 1), dir(2)))
-	reused := save(t, build(t, level(2, 3, 2), dir(2, name("nodump", 3)), unchanged(3)))
+	freed := saved(t, level(1, 2, 1), dir(2))
+	reused := saved(t, level(2, 3, 2), dir(2, name("nodump", 3)), unchanged(3))
 	out, o = extract(t, l0, freed, reused)
 	o.succeeds(t, "nodump flag")
 	holds(t, out, "")

@@ -2,7 +2,6 @@ package restore_test
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -30,7 +29,7 @@ func withImage(ctx context.Context, image string, use func(*locate.Target, volum
 	return use(target, volume.Options{Cache: cache, Log: quiet})
 }
 
-// dumpTo returns the dump's date.
+// dumpTo dumps an image to w, and returns the dump date.
 func dumpTo(ctx context.Context, w io.Writer, image string, level int, base time.Time) (date time.Time, err error) {
 	err = withImage(ctx, image, func(target *locate.Target, o volume.Options) error {
 		plan, err := dump.Prepare(ctx, target, o, dump.Options{Level: level, Base: base, HonourNoDump: 1, BlockKiB: 10, Host: "host"})
@@ -50,11 +49,11 @@ func dumpImage(t *testing.T, image string, level int, base time.Time) (archive s
 	f, err := os.Create(filepath.Join(t.TempDir(), "archive"))
 	must(t, err)
 	date, err = dumpTo(t.Context(), f, image, level, base)
-	must(t, errors.Join(err, f.Close()))
+	must(t, err, f.Close())
 	return f.Name(), date
 }
 
-// verify compares with image too, unless that is empty.
+// verify also compares the archives with an image, unless image is "".
 func verify(t *testing.T, image string, archives ...string) *outcome {
 	t.Helper()
 	o := &outcome{}

@@ -14,10 +14,11 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/restore"
 	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// hostHas skips a test on a file system that lacks an attribute, which no setup could mend.
+// hostHas skips the test if the host cannot store an attribute. It skips even in CI, where no set-up could change that.
 func hostHas(t *testing.T, name, value string) {
 	if err := unix.Setxattr(save(t, nil), name, []byte(value), 0); errors.Is(err, unix.ENOTSUP) {
 		t.Skipf("the temporary directory cannot hold %s", name)
@@ -52,12 +53,12 @@ func TestFreeBSDACLBecomesALinuxACL(t *testing.T) {
 	const want = "\x02\x00\x00\x00" + "\x01\x00\x06\x00" + none + "\x02\x00\x04\x00\xe8\x03\x00\x00" + "\x02\x00\x04\x00\xe9\x03\x00\x00" +
 		"\x04\x00\x00\x00" + none + "\x10\x00\x04\x00" + none + "\x20\x00\x00\x00" + none
 	hostHas(t, "system.posix_acl_access", want)
-	out, o := extract(t, throughPipe(t, lighten(t, ufstest.Corpus(t, "freebsd-ufs2-le-acl"))))
+	out, o := extract(t, throughPipe(t, emptyHugeFile(t, ufstest.Corpus(t, "freebsd-ufs2-le-acl"))))
 	o.succeeds(t)
 	hasAttribute(t, filepath.Join(out, "acls"), "system.posix_acl_access", want)
 }
 
-func TestFlagsAreSetOrSummedUp(t *testing.T) {
+func TestFlagsAreSetOrNoted(t *testing.T) {
 	flagged := func(flags uint32) string {
 		return full(t, dir(2, name("f", 3)), file(3, "").with(func(n *node) { n.Flags = flags }))
 	}
@@ -91,20 +92,14 @@ func TestVolumesOfDebiansDump(t *testing.T) {
 	tree, work := t.TempDir(), t.TempDir()
 	in := func(name string) string { return filepath.Join(tree, name) }
 	long := strings.Repeat("v", 900)
-	must(t, errors.Join(os.Mkdir(in("d"), 0o750), os.Mkdir(in("lost+found"), 0o700),
+	must(t, os.Mkdir(in("d"), 0o750), os.Mkdir(in("lost+found"), 0o700),
 		os.WriteFile(in("d/big"), bytes.Repeat([]byte("0123456"), 100_000), 0o640), os.Link(in("d/big"), in("link")),
 		os.WriteFile(in("sparse"), []byte("x"), 0o600), os.Truncate(in("sparse"), 3<<20), os.Symlink("d/big", in("soft")),
 		unix.Mknod(in("null"), unix.S_IFCHR|0o600, int(unix.Mkdev(1, 3))), unix.Mknod(in("wide"), unix.S_IFCHR|0o600, int(unix.Mkdev(4, 300))),
-		unix.Setxattr(in("d"), "user.k", []byte("v"), 0), unix.Setxattr(in("link"), "user.long", []byte(long), 0)))
+		unix.Setxattr(in("d"), "user.k", []byte("v"), 0), unix.Setxattr(in("link"), "user.long", []byte(long), 0))
 	image := filepath.Join(work, "ext4")
 	command(t, "mke2fs", "-qF", "-t", "ext4", "-d", tree, image, "8M")
-	attached, err := exec.Command(testenv.Tool(t, "losetup"), "-rf", "--show", image).Output()
-	if err != nil {
-		t.Skipf("needs a loop device: %v", err)
-	}
-	device := strings.TrimSpace(string(attached))
-	defer command(t, "losetup", "-d", device)
-	command(t, "dump", "-0", "-q", "-B", "300", "-M", "-D", filepath.Join(work, "dates"), "-f", filepath.Join(work, "v"), device)
+	command(t, "dump", "-0", "-q", "-B", "300", "-M", "-D", filepath.Join(work, "dates"), "-f", filepath.Join(work, "v"), dumptest.Device(t, image))
 
 	volumes := []string{filepath.Join(work, "v003"), filepath.Join(work, "v001"), filepath.Join(work, "v002")}
 	verify(t, "", volumes...).succeeds(t, "on 3 volumes", "no checksum")

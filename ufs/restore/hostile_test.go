@@ -12,13 +12,11 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
-// yard makes a target with a neighbour, and checks at the end that the neighbour is untouched.
-func yard(t *testing.T) (target, outside string) {
+// guardedTarget makes a target and a directory beside it. It checks at the end that nothing outside the target changed.
+func guardedTarget(t *testing.T) (target, outside string) {
 	top := t.TempDir()
 	target, outside = filepath.Join(top, "target"), filepath.Join(top, "outside")
-	must(t, os.Mkdir(target, 0o755))
-	must(t, os.Mkdir(outside, 0o755))
-	must(t, os.WriteFile(filepath.Join(outside, "victim"), []byte("safe"), 0o600))
+	must(t, os.Mkdir(target, 0o755), os.Mkdir(outside, 0o755), os.WriteFile(filepath.Join(outside, "victim"), []byte("safe"), 0o600))
 	around := func() ufstest.Manifest {
 		return ufstest.ReadTree(t, top).Without(func(r ufstest.Row) bool { return strings.HasPrefix(r.Path, "./target") })
 	}
@@ -33,9 +31,9 @@ func yard(t *testing.T) (target, outside string) {
 
 func TestHostileArchivesStayInside(t *testing.T) {
 	for _, c := range []struct {
-		name          string
-		nodes         []node
-		says, restore string
+		name           string
+		nodes          []node
+		says, restored string
 	}{
 		{"slash", []node{dir(2, name("../outside/victim", 3), name("ok", 3)), file(3, "x")}, "damaged directory entry", "ok=x"},
 		{"NUL", []node{dir(2, name("..\x00x", 3), name("", 4), name("ok", 4)), dir(3, name("in", 4)), file(4, "x")}, "damaged directory entry", "ok=x"},
@@ -57,16 +55,16 @@ func TestHostileArchivesStayInside(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			for _, overwrite := range []bool{false, true} {
-				target, _ := yard(t)
+				target, _ := guardedTarget(t)
 				run(t, restore.Target{Dir: target, Overwrite: overwrite}, full(t, c.nodes...)).fails(t, c.says)
-				holds(t, target, c.restore)
+				holds(t, target, c.restored)
 			}
 		})
 	}
 }
 
 func TestWhatIsInTheTargetIsKeptOrReplacedButNeverFollowed(t *testing.T) {
-	target, outside := yard(t)
+	target, outside := guardedTarget(t)
 	in := func(name string) string { return filepath.Join(target, name) }
 	must(t, os.Symlink("../outside", in("dir")))
 	must(t, os.Symlink("../outside/victim", in("soft")))

@@ -41,15 +41,14 @@ func TestHolesStayHoles(t *testing.T) {
 	}
 }
 
-// asUser makes the whole process an ordinary user, in a directory of its own.
+// asUser runs the whole process as an ordinary user until the test ends, in a new working directory.
 func asUser(t *testing.T) {
 	const nobody = 65534
 	t.Chdir(scratch(t))
 	if os.Geteuid() != 0 {
 		return
 	}
-	must(t, os.Chown(".", nobody, nobody))
-	must(t, syscall.Seteuid(nobody))
+	must(t, os.Chown(".", nobody, nobody), syscall.Seteuid(nobody))
 	t.Cleanup(func() { must(t, syscall.Seteuid(0)) })
 }
 

@@ -12,18 +12,21 @@ import (
 	"github.com/warmdump/warmdump/ufs/restore"
 	"github.com/warmdump/warmdump/ufs/tape"
 	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
+	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func noon(day int) tape.Moment { return tape.Moment(day*86400+43200) * tape.Second }
 
-// dumped is an archive that holds a file named after itself, and inherits all others.
+// dumped describes an archive of a tree with the files a to f. It holds only the file that has its own name, so the
+// restored files show which archives were used.
 type dumped struct {
 	name string
 	tape.Info
 	stock bool
 }
 
-// dated is an archive of the first release, which has only its dates.
+// dated describes an archive of warmdump's first release, which has dates but no lineage.
 func dated(name string, lvl, day, baseDay int) dumped {
 	return dumped{name: name, Info: level(lvl, day, baseDay)}
 }
@@ -34,7 +37,7 @@ func stock(name string, lvl, day, baseDay int) dumped {
 
 func idOf(name string) tape.ID { return tape.ID(name[0]) }
 
-// linked is an archive that was made at noon of a day, on the named base if that is known.
+// linked describes an archive with a lineage, made at noon of madeDay. It knows its base's ID unless base is "".
 func linked(name string, lvl, day, baseDay, madeDay int, base string) dumped {
 	d := dated(name, lvl, day, baseDay)
 	d.Origin = tape.Origin{ID: idOf(name), Made: noon(madeDay), Rank: noon(madeDay)}
@@ -84,7 +87,7 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 	const today = 100
 	for name, c := range map[string]struct {
 		archives []dumped
-		// used names the archives whose files are restored, and fails has the cause of a failure.
+		// used names the archives whose files are restored. fails is a part of the message, if the restore must fail.
 		used, fails string
 	}{
 		"a full dump after an idle night": {
@@ -99,22 +102,22 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 		"a clock that was corrected": {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 0, 900, 0, 900, ""), linked("c", 1, 3, 0, 3, "").with(ranked(900))}, "c", "",
 		},
-		"the same, and dumpdates was lost": {
+		"a corrected clock, and dumpdates was lost": {
 			[]dumped{linked("b", 0, 900, 0, 900, ""), linked("c", 0, 3, 0, 3, "")}, "", "the clock was wrong",
 		},
-		"the same, and dumpdates was lost later": {
+		"a corrected clock, and dumpdates was lost later": {
 			[]dumped{linked("b", 0, 3, 0, 3, "").with(ranked(900)), linked("c", 0, 4, 0, 4, "")}, "", "the clock was wrong",
 		},
 		"a clock that is ahead since the last dump": {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 0, 900, 0, 900, "").with(follows(1))}, "b", "",
 		},
-		"the same, and the host was rolled back": {
+		"a clock that is ahead, and the host was rolled back": {
 			[]dumped{linked("b", 0, 900, 0, 900, "").with(follows(1)), linked("c", 0, 1, 0, 3, "").with(follows(1))}, "", "the clock was wrong",
 		},
 		"dumps long after a corrected clock": {
 			[]dumped{linked("a", 0, 5, 0, 5, "").with(ranked(900)), linked("b", 0, 4, 0, 6, "").with(ranked(900))}, "b", "",
 		},
-		"and a stock dump among them": {
+		"a stock incremental long after a corrected clock": {
 			[]dumped{linked("a", 0, 5, 0, 5, "").with(ranked(900)), linked("b", 1, 6, 5, 6, "a").with(ranked(900)), stock("c", 1, 7, 5)}, "a c", "",
 		},
 		"a later copy of the base": {
@@ -133,16 +136,16 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 		"a chain made at one time": {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 1, 1, 1, 1, "a"), linked("c", 2, 1, 1, 1, "b")}, "a b c", "",
 		},
-		"a dump without dates":        {[]dumped{dated("a", 0, 0, 0), linked("b", 0, 1, 0, 1, "")}, "", "has no date"},
-		"-T after quiet days":         {[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 1, 9, 5, 9, "").with(quietSince(1))}, "a b", ""},
-		"-T on a released archive":    {[]dumped{dated("a", 0, 1, 0), linked("b", 1, 9, 5, 9, "").with(quietSince(1))}, "a b", ""},
-		"-T after a change":           {[]dumped{linked("a", 0, 1, 0, 8, ""), linked("b", 1, 9, 5, 9, "").with(quietSince(2))}, "b", "gap in the chain"},
-		"-T after a rollback":         {[]dumped{linked("a", 0, 4, 0, 4, ""), linked("b", 1, 2, 5, 9, "").with(quietSince(1))}, "b", "gap in the chain"},
-		"a released chain goes on":    {[]dumped{dated("a", 0, 1, 0), dated("b", 1, 2, 1), linked("c", 2, 3, 2, 3, "")}, "a b c", ""},
-		"a full dump wins a tie":      {[]dumped{dated("a", 0, 1, 0), dated("b", 6, 6, 1), dated("c", 0, 6, 0)}, "c", ""},
-		"and is the base after a tie": {[]dumped{dated("b", 5, 6, 1), dated("e", 6, 6, 6), dated("c", 0, 6, 0), dated("d", 1, 8, 6)}, "c d", ""},
-		"two full dumps of one date":  {[]dumped{dated("a", 0, 1, 0), dated("b", 0, 1, 0), dated("c", 1, 2, 1)}, "", "may hold different files"},
-		"a released rollback":         {[]dumped{dated("a", 0, 1, 0), dated("b", 2, 3, 1), dated("c", 3, 2, 0)}, "", "rolled back"},
+		"a dump without dates":       {[]dumped{dated("a", 0, 0, 0), linked("b", 0, 1, 0, 1, "")}, "", "has no date"},
+		"-T after quiet days":        {[]dumped{linked("a", 0, 1, 0, 1, ""), linked("b", 1, 9, 5, 9, "").with(quietSince(1))}, "a b", ""},
+		"-T on a version 1 archive":  {[]dumped{dated("a", 0, 1, 0), linked("b", 1, 9, 5, 9, "").with(quietSince(1))}, "a b", ""},
+		"-T after a change":          {[]dumped{linked("a", 0, 1, 0, 8, ""), linked("b", 1, 9, 5, 9, "").with(quietSince(2))}, "b", "gap in the chain"},
+		"-T after a rollback":        {[]dumped{linked("a", 0, 4, 0, 4, ""), linked("b", 1, 2, 5, 9, "").with(quietSince(1))}, "b", "gap in the chain"},
+		"a version 1 chain goes on":  {[]dumped{dated("a", 0, 1, 0), dated("b", 1, 2, 1), linked("c", 2, 3, 2, 3, "")}, "a b c", ""},
+		"a full dump wins a tie":     {[]dumped{dated("a", 0, 1, 0), dated("b", 6, 6, 1), dated("c", 0, 6, 0)}, "c", ""},
+		"a tied full dump is a base": {[]dumped{dated("b", 5, 6, 1), dated("e", 6, 6, 6), dated("c", 0, 6, 0), dated("d", 1, 8, 6)}, "c d", ""},
+		"two full dumps of one date": {[]dumped{dated("a", 0, 1, 0), dated("b", 0, 1, 0), dated("c", 1, 2, 1)}, "", "may hold different files"},
+		"a rollback in version 1":    {[]dumped{dated("a", 0, 1, 0), dated("b", 2, 3, 1), dated("c", 3, 2, 0)}, "", "rolled back"},
 		"a stock full dump after a corrected clock": {
 			[]dumped{linked("a", 0, 5, 0, 5, "").with(ranked(900)), stock("b", 0, 7, 0)}, "", "the clock was wrong",
 		},
@@ -151,7 +154,7 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 		"a stock dump from before a rollback to its base": {
 			[]dumped{stock("b", 1, 2, 1), linked("c", 0, 1, 0, 9, "").with(follows(8))}, "c", "",
 		},
-		"the same, unknown to dumpdates": {[]dumped{stock("b", 1, 2, 1), linked("c", 0, 1, 0, 9, "")}, "", "rolled back"},
+		"a rollback that dumpdates did not see": {[]dumped{stock("b", 1, 2, 1), linked("c", 0, 1, 0, 9, "")}, "", "rolled back"},
 		"a damaged dump beside its name": {
 			[]dumped{linked("a", 0, 1, 0, 1, ""), {name: "a.damaged", Info: linked("b", 1, 2, 0, 2, "").Info}}, "a", "",
 		},
@@ -205,7 +208,7 @@ func TestALeftoverVolumeOfAnOlderDumpIsPassedOver(t *testing.T) {
 		h.Encode(archive)
 		return save(t, archive)
 	}
-	whole := save(t, build(t, level(0, 5, 0), dir(2, name("a", 3)), file(3, "a")))
+	whole := saved(t, level(0, 5, 0), dir(2, name("a", 3)), file(3, "a"))
 	out, o := extract(t, whole, volume2(4))
 	o.succeeds(t, "is superseded")
 	holds(t, out, "a=a")
@@ -214,14 +217,20 @@ func TestALeftoverVolumeOfAnOlderDumpIsPassedOver(t *testing.T) {
 	verify(t, "", whole, volume2(4)).fails(t, "whose volume 1 is not given")
 }
 
-func TestAChainByDateFailsIfTheVolumeWasRolledBack(t *testing.T) {
-	fs := sampleVolume(t)
+// editAndDump changes a file and makes a level 0. It returns the volume as it is and as it was before the change, each
+// with the failure that a level 1 of it must cause.
+func editAndDump(t *testing.T, fs *mkfs.FS) (level0 string, date time.Time, failures map[string]string) {
 	older := dumptest.Copy(t, fs.Path, fs.Path+".older")
 	fs.Advance(time.Hour)
 	fs.At("d/edited").Append([]byte("undone"))
 	fs.Sync()
-	level0, date := dumpImage(t, fs.Path, 0, time.Time{})
-	for image, says := range map[string]string{fs.Path: "", older: "by its date alone"} {
+	level0, date = dumpImage(t, fs.Path, 0, time.Time{})
+	return level0, date, map[string]string{fs.Path: "", older: "by its date alone"}
+}
+
+func TestAChainByDateFailsIfTheVolumeWasRolledBack(t *testing.T) {
+	level0, date, failures := editAndDump(t, sampleVolume(t))
+	for image, says := range failures {
 		level1, _ := dumpImage(t, image, 1, date)
 		_, o := extract(t, level0, level1)
 		o.check(t, says != "", []string{says})
@@ -229,18 +238,13 @@ func TestAChainByDateFailsIfTheVolumeWasRolledBack(t *testing.T) {
 	}
 }
 
-func TestALossOutsideThePathNeitherHidesNorFeignsARollback(t *testing.T) {
+func TestALossOutsideThePathDoesNotAffectTheRollbackCheck(t *testing.T) {
 	fs := sampleVolume(t)
 	lost := fs.WriteFile("lost", nil).InodeOffset()
 	fs.Sync()
-	older := dumptest.Copy(t, fs.Path, fs.Path+".older")
-	fs.Advance(time.Hour)
-	fs.At("d/edited").Append([]byte("undone"))
-	fs.Sync()
-	level0, date := dumpImage(t, fs.Path, 0, time.Time{})
-	for image, says := range map[string]string{fs.Path: "", older: "by its date alone"} {
-		raw, err := os.ReadFile(image)
-		must(t, err)
+	level0, date, failures := editAndDump(t, fs)
+	for image, says := range failures {
+		raw := testenv.ReadFile(t, image)
 		copy(raw[lost:], []byte{0xff, 0xff})
 		must(t, os.WriteFile(image, raw, 0o600))
 		level1, _ := dumpImage(t, image, 1, date)
@@ -253,7 +257,7 @@ func TestAnArchiveThatIsReplacedDuringARestoreIsNotRead(t *testing.T) {
 	l0, l1, _, later := week(t)
 	var o outcome
 	options := o.options([]string{l0, l1, l1})
-	options.Log = func(line string) { // the note on the copy comes after the chain is chosen
+	options.Log = func(line string) { // The note about the duplicate is logged after the chain is chosen.
 		o.add(line)
 		_ = os.Rename(later, l0)
 	}

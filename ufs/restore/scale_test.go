@@ -33,15 +33,13 @@ func TestDeepTreeInFewDescriptors(t *testing.T) {
 	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
 	o.succeeds(t)
 
-	// No path reaches the bottom, so each level is moved to the top, checked and removed.
+	// A path to the bottom would be too long, so each level in turn is moved to the top and checked there.
 	for i := range depth {
 		if data, err := os.ReadFile(filepath.Join(out, "f")); string(data) != strconv.Itoa(i) {
 			t.Fatalf("depth %d holds %q: %v", i, data, err)
 		}
 		if i < depth-1 {
-			must(t, os.Rename(filepath.Join(out, "d"), out+".next"))
-			must(t, os.RemoveAll(out))
-			must(t, os.Rename(out+".next", out))
+			must(t, os.Rename(filepath.Join(out, "d"), out+".next"), os.RemoveAll(out), os.Rename(out+".next", out))
 		}
 	}
 }

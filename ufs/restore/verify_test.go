@@ -95,7 +95,7 @@ func TestSourceTellsChangedFromWrong(t *testing.T) {
 		"wrong   ./quiet/c: is in the archives", "missing ./quiet/found", " 4 wrong or missing")
 }
 
-func TestSourceAtRestExcusesNothingOfTheDumpsOwnSecond(t *testing.T) {
+func TestSourceAtRestMustMatchInTheSecondOfTheDump(t *testing.T) {
 	fs := mkfs.New(t, mkfs.Options{Size: 4 << 20})
 	fs.Tick = 0
 	f := fs.WriteFile("f", []byte("right"))

@@ -19,7 +19,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// matches compares a restored tree with a listing, as far as this user and host can have it.
+// matches compares a restored tree with a listing, except for what this user cannot restore on this host.
 func matches(t *testing.T, dir string, want ufstest.Manifest) {
 	t.Helper()
 	var ignore []ufstest.Column
@@ -35,7 +35,7 @@ func matches(t *testing.T, dir string, want ufstest.Manifest) {
 			switch m[i].Type {
 			case "l":
 				m[i].Mode = ""
-			case "d": // not every file system counts subdirectories
+			case "d": // Not every file system counts subdirectories.
 				m[i].Links = ""
 			}
 		}
@@ -109,7 +109,7 @@ func TestCorpusRestoresToItsListings(t *testing.T) {
 			i := slices.IndexFunc(listing, func(r ufstest.Row) bool { return r.Path == "./sparse3" })
 			image, huge := ufstest.Corpus(t, name), i >= 0
 			if huge && name != "freebsd-ufs2-be-bigdir" && !testenv.Long() {
-				lighten(t, image)
+				emptyHugeFile(t, image)
 				huge, listing[i].Size = false, "0"
 			}
 			out, o := extract(t, throughPipe(t, image))
@@ -128,8 +128,8 @@ func TestCorpusRestoresToItsListings(t *testing.T) {
 	}
 }
 
-// lighten empties a corpus volume's 512 GiB file, which takes a GiB of headers, unless the run is long.
-func lighten(t *testing.T, image string) string {
+// emptyHugeFile truncates a corpus volume's sparse file of 512 GiB, whose headers take 1 GiB. The long tests keep it.
+func emptyHugeFile(t *testing.T, image string) string {
 	if testenv.Long() {
 		return image
 	}
@@ -148,9 +148,9 @@ func lighten(t *testing.T, image string) string {
 	return image
 }
 
-// No host's file system holds that many attributes, so they are read from the archive.
+// No host can store as many attributes as this volume has, so the test reads them from the archive.
 func TestCorpusAttributesAreInTheArchive(t *testing.T) {
-	v, err := tape.OpenVolume(throughPipe(t, lighten(t, ufstest.Corpus(t, "freebsd-ufs2-le-xattr"))))
+	v, err := tape.OpenVolume(throughPipe(t, emptyHugeFile(t, ufstest.Corpus(t, "freebsd-ufs2-le-xattr"))))
 	must(t, err)
 	defer v.Close()
 	r := tape.NewReader(t.Context(), []*tape.Volume{v}, func(err error) { t.Error(err) })

@@ -19,18 +19,18 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
-// killer kills a command after a random number of its changes to some
-// directories. A random delay would mostly hit moments when nothing is written.
+// killer kills a command after it has made a random number of changes in some directories. A kill after a random delay
+// would mostly come at a moment when nothing is being written.
 type killer struct {
 	r    *rand.Rand
 	dirs []string
-	// changes is about how many the command makes in all.
+	// changes estimates how many changes the command makes in all. Each run adjusts it.
 	changes int
 	kills   int
 }
 
-// strike runs the command, and reports whether it was killed before its end.
-func (k *killer) strike(p *process) bool {
+// runAndKill runs the command, and reports whether it was killed before its end.
+func (k *killer) runAndKill(p *process) bool {
 	t := p.t
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	must(t, err)
@@ -42,10 +42,10 @@ func (k *killer) strike(p *process) bool {
 	p.Stdout = io.Discard
 	p.start()
 	seen := make(chan int)
-	go func(fatal int) {
-		event := make([]byte, unix.SizeofInotifyEvent+unix.NAME_MAX+1) // room for one event with the longest name
+	go func(killAfter int) {
+		event := make([]byte, unix.SizeofInotifyEvent+unix.NAME_MAX+1) // This holds one event with the longest name.
 		n := 0
-		for n < fatal {
+		for n < killAfter {
 			size, err := events.Read(event)
 			if err != nil {
 				break
@@ -71,8 +71,8 @@ func (k *killer) strike(p *process) bool {
 	return true
 }
 
-// until repeats a trial until so many kills have landed. On a busy machine
-// a short command may always be too quick, so the trials are bounded too.
+// until repeats a trial until the given number of commands have been killed. On a busy machine, a short command may
+// always finish first, so the number of trials is bounded too.
 func (k *killer) until(t *testing.T, kills int, trial func(n int)) {
 	n := 0
 	for ; k.kills < kills && n < 10*kills; n++ {
@@ -82,65 +82,65 @@ func (k *killer) until(t *testing.T, kills int, trial func(n int)) {
 }
 
 func TestKills(t *testing.T) {
-	const budget = 6 * mib // for two volumes of 4 MiB
+	const budget = 6 * mib // The two volumes of 4 MiB do not both fit.
 	size := fmt.Sprint("--cache-size=", budget)
 	for seed, c := range []struct {
 		name  string
 		kills int
 		// victim prepares the cache, and returns the command to kill.
-		victim func(s *site, a, b subject, r *rand.Rand) []string
+		victim func(s *site, a, b reference, r *rand.Rand) []string
 	}{
-		{"fill", 400, func(s *site, a, _ subject, r *rand.Rand) []string {
+		{"fill", 400, func(s *site, a, _ reference, r *rand.Rand) []string {
 			if r.IntN(2) == 0 {
 				return []string{"dump", "-f", "-", "-C", "4", "--refresh", a.image}
 			}
 			s.run("cache", "purge", "--all")
 			return []string{"dump", "-f", "-", a.image}
 		}},
-		{"eviction", 400, func(s *site, a, b subject, r *rand.Rand) []string {
+		{"eviction", 400, func(s *site, a, b reference, r *rand.Rand) []string {
 			if r.IntN(2) == 0 {
 				return []string{"dump", "-f", "-", "--cache-size", fmt.Sprint(mib + r.IntN(2*mib)), a.image}
 			}
 			s.run("cache", "purge", "--all")
-			s.dumpRight(b)
+			s.dumpAndCompare(b)
 			return []string{"dump", "-f", "-", "-C", "4", a.image}
 		}},
-		{"purge", 200, func(s *site, _, b subject, _ *rand.Rand) []string {
-			s.dumpRight(b)
+		{"purge", 200, func(s *site, _, b reference, _ *rand.Rand) []string {
+			s.dumpAndCompare(b)
 			return []string{"cache", "purge", "--all"}
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s, r := newSite(t), seeded(seed)
 			fs := mixedVolume(t, 1, 4)
-			a, b := s.subject(fs.Path), s.subject(mixedVolume(t, 2, 4).Path)
-			s.dumpRight(a, size)
+			a, b := s.reference(fs.Path), s.reference(mixedVolume(t, 2, 4).Path)
+			s.dumpAndCompare(a, size)
 			k := killer{r: seeded(seed), dirs: []string{s.cache}, changes: 10}
 			k.until(t, testenv.Scale(c.kills/50, c.kills), func(n int) {
 				if n%40 == 5 {
 					workload.Churn(fs, r)
-					a = s.subject(a.image)
+					a = s.reference(a.image)
 				}
-				k.strike(s.command(c.victim(s, a, b, r)...))
+				k.runAndKill(s.command(c.victim(s, a, b, r)...))
 				if used := s.cacheBytes(""); used > budget {
 					t.Fatalf("trial %d left %d bytes", n, used)
 				}
 				if c.name != "fill" {
-					s.dumpRight(b, size)
+					s.dumpAndCompare(b, size)
 				}
-				if lines := s.dumpRight(a, size).cacheLines(); len(lines) > 0 {
-					t.Errorf("trial %d: the kill passed for damage: %q", n, lines)
+				if lines := s.dumpAndCompare(a, size).cacheLines(); len(lines) > 0 {
+					t.Errorf("trial %d: the kill was reported as damage: %q", n, lines)
 				}
 			})
 			s.run("cache", "verify")
-			if o := s.dumpRight(a); o.hitRate() < 0.3 {
+			if o := s.dumpAndCompare(a); o.hitRate() < 0.3 {
 				t.Errorf("the hit rate at the end is %.2f", o.hitRate())
 			}
 		})
 	}
 }
 
-// As when one of the two comes back from a backup, or never reached the disk.
+// The index and the cache file differ in age if one is restored from a backup, or if its writes never reached the disk.
 func TestOldFileBesideNew(t *testing.T) {
 	for _, suffix := range []string{".index", ".cache"} {
 		t.Run(suffix, func(t *testing.T) {
@@ -149,19 +149,17 @@ func TestOldFileBesideNew(t *testing.T) {
 			s.dump(fs.Path)
 			var copies [][]byte
 			for night := range testenv.Scale(4, 100) {
-				old, err := os.ReadFile(s.cacheFile(suffix))
-				must(t, err)
-				copies = append(copies[max(len(copies)-2, 0):], old)
+				copies = append(copies[max(len(copies)-2, 0):], testenv.ReadFile(t, s.cacheFile(suffix)))
 				workload.Churn(fs, r)
-				v := s.subject(fs.Path)
+				v := s.reference(fs.Path)
 				if night%4 == 3 {
-					s.dumpRight(v, "--refresh")
+					s.dumpAndCompare(v, "--refresh")
 				} else {
-					s.dumpRight(v)
+					s.dumpAndCompare(v)
 				}
 				must(t, os.WriteFile(s.cacheFile(suffix), copies[r.IntN(len(copies))], 0o600))
-				s.dumpRight(v)
-				s.dumpRight(v) // the first took large files from the source, and left their records unread
+				s.dumpAndCompare(v)
+				s.dumpAndCompare(v) // The previous dump read large files from the source, so it did not repair their records.
 				s.wantWarm(v, fmt.Sprint("night ", night))
 			}
 		})
@@ -171,28 +169,26 @@ func TestOldFileBesideNew(t *testing.T) {
 func TestDumpKilledLateRerunsWarm(t *testing.T) {
 	s := newSite(t)
 	image, _ := agedVolume(t, float64(testenv.Scale(5, 100))/100)
-	v := s.subject(image)
+	v := s.reference(image)
 	d := s.startDump(image, "-C", "16")
 	d.advance(v.want.size / 10 * 9)
-	if !testenv.Long() { // so small a volume is read before the first commit
+	if !testenv.Long() { // So small a volume is read before the first commit.
 		await(t, "a commit", func() bool { return s.show(image).PlainBytes > v.want.size/10*7 })
 	}
 	if !d.kill() {
 		t.Fatal("the dump ended with its output unread")
 	}
-	rate := s.dumpRight(v).hitRate()
+	rate := s.dumpAndCompare(v).hitRate()
 	t.Logf("hit rate %.2f", rate)
 	if rate < 0.5 {
 		t.Error("the rerun is mostly cold")
 	}
 }
 
-// readDates returns the date of each "NAME LEVEL".
+// readDates parses dumpdates into a map from "NAME LEVEL" to the date.
 func (s *site) readDates() map[string]string {
 	s.t.Helper()
-	text, err := os.ReadFile(s.dumpdates)
-	must(s.t, err)
-	dates := map[string]string{}
+	text, dates := testenv.ReadFile(s.t, s.dumpdates), map[string]string{}
 	for line := range strings.Lines(string(text)) {
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
@@ -210,7 +206,7 @@ func TestKillWhileRecording(t *testing.T) {
 	s, r := newSite(t), seeded(1)
 	fs := mixedVolume(t, 1, 0)
 	var others []byte
-	for i := range 200 { // several pages
+	for i := range 200 { // The file then spans several pages.
 		others = fmt.Appendf(others, "/dev/da%dp1 0 Mon Jun  1 09:00:00 2026\n", i)
 	}
 	must(t, os.WriteFile(s.dumpdates, others, 0o644))
@@ -232,7 +228,7 @@ func TestKillWhileRecording(t *testing.T) {
 		for higher := level + 1; higher < 4; higher++ {
 			delete(after, fmt.Sprint("home ", higher))
 		}
-		killed := k.strike(s.command(args...))
+		killed := k.runAndKill(s.command(args...))
 		if got := s.readDates(); !maps.Equal(got, after) && (!killed || !maps.Equal(got, before)) {
 			t.Fatalf("trial %d: dumpdates is neither the old nor the new: %q", n, slices.Sorted(maps.Keys(got)))
 		}

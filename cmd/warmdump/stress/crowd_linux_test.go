@@ -16,7 +16,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
-// watchBudget samples the cache directory's size until stop returns the largest.
+// watchBudget samples the cache directory's size until stop is called, which returns the largest sample.
 func (s *site) watchBudget() (stop func() int64) {
 	dir, err := os.Open(s.cache)
 	must(s.t, err)
@@ -46,11 +46,11 @@ func (s *site) watchBudget() (stop func() int64) {
 	}
 }
 
-// mount returns once the volume shows in dir.
+// mount mounts an image, and returns once it is visible in dir.
 func (s *site) mount(image string) (dir string, unmount func()) {
 	dir = s.t.TempDir()
 	p := s.command("mount", "-C", "8", image, dir).start()
-	s.t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) }) // after a failure
+	s.t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) }) // This matters only after a failure.
 	await(s.t, "the mount", func() bool {
 		var exit unix.Siginfo
 		if unix.Waitid(unix.P_PID, p.Process.Pid, &exit, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && exit.Signo != 0 {
@@ -59,15 +59,13 @@ func (s *site) mount(image string) (dir string, unmount func()) {
 		var st unix.Statfs_t
 		return unix.Statfs(dir, &st) == nil && st.Type == unix.FUSE_SUPER_MAGIC
 	})
-	return dir, func() {
-		must(s.t, errors.Join(p.Process.Signal(unix.SIGTERM), p.wait()))
-	}
+	return dir, func() { must(s.t, p.Process.Signal(unix.SIGTERM), p.wait()) }
 }
 
-// Four dumps and the mount share one volume, and four dumps have one each.
+// Eight dumps, a mount and a purge use one cache at once. Four dumps and the mount share a volume.
 func TestCrowd(t *testing.T) {
 	testenv.FUSE(t)
-	const budget = 12 * mib // for five volumes of 4 MiB
+	const budget = 12 * mib // The five volumes of 4 MiB do not all fit.
 	s, r := newSite(t), seeded(1)
 	var volumes []*mkfs.FS
 	for seed := range 5 {
@@ -76,13 +74,13 @@ func TestCrowd(t *testing.T) {
 	s.dump(volumes[0].Path, "--cache-size", fmt.Sprint(budget))
 	stopWatching := s.watchBudget()
 
-	subjects := make([]subject, len(volumes))
+	references := make([]reference, len(volumes))
 	var tree ufstest.Manifest
 	for round := range testenv.Scale(2, 100) {
 		if round%5 == 0 {
 			for i, fs := range volumes {
 				workload.Churn(fs, r)
-				subjects[i] = s.subject(fs.Path)
+				references[i] = s.reference(fs.Path)
 			}
 			tree = ufstest.ReadImage(t, volumes[0].Path)
 		}
@@ -93,7 +91,7 @@ func TestCrowd(t *testing.T) {
 		purge := s.command("cache", "purge", "--all")
 		purger := r.IntN(8)
 		for i := range 8 {
-			v := subjects[max(i-3, 0)]
+			v := references[max(i-3, 0)]
 			d, purgeAt := s.startDump(v.image, "-0u", "-C", fmt.Sprint(4<<r.IntN(4))), r.Int64N(v.want.size)
 			crowd.Go(func() error {
 				var purged error

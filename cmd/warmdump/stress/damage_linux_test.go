@@ -18,11 +18,10 @@ import (
 
 const page = 4096
 
+// rewrite replaces a file's contents by what edit returns, or removes the file if that is nil.
 func rewrite(t *testing.T, path string, edit func([]byte) []byte) {
 	t.Helper()
-	data, err := os.ReadFile(path)
-	must(t, err)
-	if data = edit(data); data == nil {
+	if data := edit(testenv.ReadFile(t, path)); data == nil {
 		must(t, os.Remove(path))
 	} else {
 		must(t, os.WriteFile(path, data, 0o600))
@@ -35,19 +34,19 @@ func swap(a, b []byte) {
 	copy(b, kept)
 }
 
-// The cache is never made afresh, so each trial starts from what the last has healed.
+// All trials use one cache, so each starts from the state that the previous one repaired.
 func TestDamage(t *testing.T) {
 	s, r := newSite(t), seeded(1)
 	fs := mixedVolume(t, 1, 4)
-	for i := range 1500 { // for an index of many pages
+	for i := range 1500 { // These give the index many pages.
 		fs.MkdirAll("tiny").WriteFile(fmt.Sprint(i), noise(r, 20))
 	}
 	twins := [2][]byte{noise(r, 5000), noise(r, 5000)}
-	fs.WriteFile("castor", twins[0])
-	fs.WriteFile("pollux", twins[1])
+	fs.WriteFile("twin0", twins[0])
+	fs.WriteFile("twin1", twins[1])
 	settle(fs)
-	v := s.subject(fs.Path)
-	s.dumpRight(v)
+	v := s.reference(fs.Path)
+	s.dumpAndCompare(v)
 
 	// Half of the places are near the start, where the headers are.
 	place := func(data []byte) int { return r.IntN(min(len(data), []int{6 * page, len(data)}[r.IntN(2)])) }
@@ -60,7 +59,7 @@ func TestDamage(t *testing.T) {
 		edit         func([]byte) []byte
 	}
 	harms := []harm{{"swapped records", ".cache", func(data []byte) []byte {
-		header := 40 * r.IntN(2) // with their headers, or under them
+		header := 40 * r.IntN(2) // The records' 40-byte headers are swapped too, or left in place.
 		a, b := bytes.LastIndex(data, twins[0]), bytes.LastIndex(data, twins[1])
 		if a < 0 || b < 0 {
 			t.Fatal("the twins are not in the cache file")
@@ -83,21 +82,21 @@ func TestDamage(t *testing.T) {
 		)
 	}
 
-	trials, felt := testenv.Scale(2*len(harms), 1000), 0
+	trials, withMisses := testenv.Scale(2*len(harms), 1000), 0
 	for n := range trials {
 		h := harms[n%len(harms)]
 		when := fmt.Sprintf("trial %d, %s in %s", n, h.name, h.suffix)
 		rewrite(t, s.cacheFile(h.suffix), h.edit)
-		o := s.dumpRight(v)
+		o := s.dumpAndCompare(v)
 		if len(o.cacheLines()) > 1 {
 			t.Errorf("%s: more than one line:\n%s", when, o.log)
 		}
 		if o.Misses > s.wantWarm(v, when).Misses {
-			felt++
+			withMisses++
 		}
 	}
-	t.Logf("%d of %d trials cost a miss", felt, trials)
-	if felt < trials/4 {
+	t.Logf("%d of %d trials cost a miss", withMisses, trials)
+	if withMisses < trials/4 {
 		t.Error("the damage hits too little that is in use")
 	}
 }
@@ -113,10 +112,10 @@ func TestUnknownFormatIsSetAside(t *testing.T) {
 	} {
 		t.Run(suffix, func(t *testing.T) {
 			s := newSite(t)
-			v := s.subject(mixedVolume(t, 1, 1).Path)
-			s.dumpRight(v)
+			v := s.reference(mixedVolume(t, 1, 1).Path)
+			s.dumpAndCompare(v)
 			rewrite(t, s.cacheFile(suffix), edit)
-			if o := s.dumpRight(v); o.DiskHits > 0 || len(o.cacheLines()) != 1 {
+			if o := s.dumpAndCompare(v); o.DiskHits > 0 || len(o.cacheLines()) != 1 {
 				t.Errorf("want one line and no hits, got %d hits and:\n%s", o.DiskHits, o.log)
 			}
 			s.wantWarm(v, "afterwards")
@@ -149,14 +148,10 @@ func TestCacheDiskFullOrReadOnly(t *testing.T) {
 		{name: "read-only and warm", warm: true, spoil: protect},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s, disk := newSite(t), t.TempDir()
-			if err := mountTmpfs(t, disk, 48*mib); err != nil {
-				testenv.Missing(t, "to mount a tmpfs: "+err.Error())
-			}
-			s.cache = filepath.Join(disk, "cache")
-			v := s.subject(image)
+			s := newSite(t)
+			disk, v := s.cacheOnSmallDisk(48*mib), s.reference(image)
 			if c.warm {
-				s.dumpRight(v)
+				s.dumpAndCompare(v)
 			}
 			var undo func()
 			if !c.midway {
@@ -173,7 +168,7 @@ func TestCacheDiskFullOrReadOnly(t *testing.T) {
 				t.Errorf("want one line about the cache:\n%s", o.log)
 			}
 			undo()
-			s.dumpRight(v)
+			s.dumpAndCompare(v)
 			s.wantWarm(v, "with the disk mended")
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,20 +28,19 @@ import (
 
 const mib = 1 << 20
 
-// patience is how long anything may take before it is called a hang.
-var patience = time.Duration(testenv.Scale(3, 15)) * time.Minute
+// hangTimeout is how long anything may take before it counts as a hang.
+var hangTimeout = time.Duration(testenv.Scale(3, 15)) * time.Minute
 
-// today stands in for the clock, so that archives can be compared. It is later than any generated volume.
+// today is given as --date, so that archives can be compared. It is later than any generated volume.
 const today = "2026-12-01T00:00:00Z"
 
-// programWithClock is the program with testdata/clock.go in it.
+// These are the paths of the built program, without and with testdata/clock.go.
 var program, programWithClock string
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "warmdump-stress")
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+		log.Fatal(err)
 	}
 	defer os.RemoveAll(dir)
 	program, programWithClock = filepath.Join(dir, "warmdump"), filepath.Join(dir, "warmdump-with-clock")
@@ -48,7 +48,7 @@ func TestMain(m *testing.M) {
 }
 
 var build = sync.OnceValue(func() error {
-	// Listing the sources is what tells go test that a cached pass is out of date.
+	// go test tracks the directories that a test lists, so this makes it discard a cached result when a source changes.
 	_ = filepath.WalkDir(testenv.Checkout(), func(_ string, d fs.DirEntry, err error) error {
 		if err == nil && d.Name() == ".git" {
 			return fs.SkipDir
@@ -74,12 +74,7 @@ func goBuild(path string, flags ...string) error {
 	return nil
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func longOnly(t *testing.T) {
 	if !testenv.Long() {
@@ -89,7 +84,7 @@ func longOnly(t *testing.T) {
 
 func await(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(hangTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for", what)
 		}
@@ -103,8 +98,8 @@ type site struct {
 	program               string
 }
 
-// newSite prefers a tmpfs for the quick tests: the cache gives up on a disk that
-// is nearly full or very busy, and they must pass on such a host too.
+// newSite prefers a tmpfs for the quick tests. The cache stops using a disk that is nearly full or very busy, and
+// they must pass on such a host too.
 func newSite(t *testing.T) *site {
 	t.Helper()
 	must(t, build())
@@ -126,6 +121,16 @@ func mountTmpfs(t *testing.T, dir string, size int64) error {
 	return err
 }
 
+// cacheOnSmallDisk moves the cache to a new file system of the given size, and returns that file system's path.
+func (s *site) cacheOnSmallDisk(size int64) (disk string) {
+	disk = s.t.TempDir()
+	if err := mountTmpfs(s.t, disk, size); err != nil {
+		testenv.Missing(s.t, "to mount a tmpfs: "+err.Error())
+	}
+	s.cache = filepath.Join(disk, "cache")
+	return disk
+}
+
 // cacheFile returns the one file in the cache directory that has a suffix.
 func (s *site) cacheFile(suffix string) string {
 	s.t.Helper()
@@ -136,13 +141,11 @@ func (s *site) cacheFile(suffix string) string {
 	return paths[0]
 }
 
-func (s *site) cacheFiles(suffix string) (paths []string) {
-	entries, _ := os.ReadDir(s.cache) // there may be none yet
-	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), suffix) {
-			paths = append(paths, filepath.Join(s.cache, e.Name()))
-		}
-	}
+func (s *site) cacheFiles(suffix string) []string { return glob(s.cache, "*"+suffix) }
+
+// glob returns the paths in dir whose names match a pattern.
+func glob(dir, pattern string) []string {
+	paths, _ := filepath.Glob(filepath.Join(dir, pattern)) // The only possible error is a malformed pattern.
 	return paths
 }
 
@@ -165,7 +168,7 @@ type process struct {
 }
 
 func (s *site) command(args ...string) *process {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), hangTimeout)
 	p := &process{Cmd: exec.CommandContext(ctx, s.program, args...), t: s.t}
 	p.Dir, p.Stderr = s.dir, &p.stderr
 	p.Env = []string{"WARMDUMP_CACHE_DIR=" + s.cache, "WARMDUMP_DUMPDATES=" + s.dumpdates, "PATH_FSTAB=" + os.DevNull, "TZ=UTC", "PATH=" + os.Getenv("PATH")}
@@ -193,7 +196,7 @@ func (p *process) wait() error {
 	return nil
 }
 
-// kill reports whether the process was still running.
+// kill ends the process, and reports whether the process was still running.
 func (p *process) kill() bool {
 	_ = p.Process.Kill()
 	_ = p.Wait()
@@ -216,13 +219,13 @@ func (s *site) show(image string) (details diskcache.Details) {
 	return details
 }
 
-// archive stands for an archive's bytes.
+// archive identifies an archive's bytes.
 type archive struct {
 	size int64
 	sum  xxh3.Uint128
 }
 
-// outcome is what came of a dump that exited with 0.
+// outcome is the result of a dump that exited with 0.
 type outcome struct {
 	archive archive
 	tier.Stats
@@ -241,8 +244,8 @@ func (o outcome) cacheLines() []string {
 	})
 }
 
-// dumping is a dump that writes to a pipe, and so gets only as far as it is read.
-type dumping struct {
+// runningDump is a dump that writes to a pipe, so it gets only as far as the test reads.
+type runningDump struct {
 	*process
 	out   io.Reader
 	sum   *xxh3.Hasher
@@ -250,12 +253,12 @@ type dumping struct {
 	stats string
 }
 
-func (s *site) startDump(image string, flags ...string) *dumping {
+func (s *site) startDump(image string, flags ...string) *runningDump {
 	s.t.Helper()
 	stats, err := os.CreateTemp(s.dir, "stats")
 	must(s.t, err)
 	must(s.t, stats.Close())
-	d := &dumping{sum: xxh3.New(), stats: stats.Name()}
+	d := &runningDump{sum: xxh3.New(), stats: stats.Name()}
 	d.process = s.command(slices.Concat([]string{"dump", "-b", "64", "-f", "-", "--date", today, "--stats", d.stats}, flags, []string{image})...)
 	d.out, err = d.StdoutPipe()
 	must(s.t, err)
@@ -263,14 +266,14 @@ func (s *site) startDump(image string, flags ...string) *dumping {
 	return d
 }
 
-// advance reads so many more bytes, or to the end.
-func (d *dumping) advance(bytes int64) {
-	n, _ := io.CopyBuffer(d.sum, io.LimitReader(d.out, bytes), make([]byte, 256<<10)) // the size and the exit status tell
+// advance reads the given number of bytes, or to the end. A read error shows later, in the size or the exit status.
+func (d *runningDump) advance(bytes int64) {
+	n, _ := io.CopyBuffer(d.sum, io.LimitReader(d.out, bytes), make([]byte, 256<<10))
 	d.size += n
 }
 
-// finish may be called from any goroutine.
-func (d *dumping) finish() (outcome, error) {
+// finish reads the rest of the archive, and waits for the dump to exit. It may be called from any goroutine.
+func (d *runningDump) finish() (outcome, error) {
 	d.advance(1 << 62)
 	if err := d.wait(); err != nil {
 		return outcome{}, err
@@ -290,36 +293,36 @@ func (s *site) dump(image string, flags ...string) outcome {
 	return o
 }
 
-// subject is an image, and the archive that every dump of it must equal.
-type subject struct {
+// reference is an image, and the archive that every dump of it must equal.
+type reference struct {
 	image string
 	want  archive
 }
 
-func (s *site) subject(image string, flags ...string) subject {
+func (s *site) reference(image string, flags ...string) reference {
 	s.t.Helper()
-	return subject{image, s.dump(image, append([]string{"--no-cache"}, flags...)...).archive}
+	return reference{image, s.dump(image, append([]string{"--no-cache"}, flags...)...).archive}
 }
 
-func (v subject) check(o outcome, err error) error {
+func (v reference) check(o outcome, err error) error {
 	if err == nil && o.archive != v.want {
 		return fmt.Errorf("the archive of %s is %v, but %v with --no-cache\n%s", v.image, o.archive, v.want, o.log)
 	}
 	return err
 }
 
-// dumpRight dumps through the cache, and demands the bytes of --no-cache.
-func (s *site) dumpRight(v subject, flags ...string) outcome {
+// dumpAndCompare dumps through the cache, and requires the same bytes as with --no-cache.
+func (s *site) dumpAndCompare(v reference, flags ...string) outcome {
 	s.t.Helper()
 	o, err := s.startDump(v.image, flags...).finish()
 	must(s.t, v.check(o, err))
 	return o
 }
 
-// wantWarm demands a dump that takes from the source only what is never cached.
-func (s *site) wantWarm(v subject, when string) outcome {
+// wantWarm dumps, and requires that the dump takes from the source only what is never cached.
+func (s *site) wantWarm(v reference, when string) outcome {
 	s.t.Helper()
-	o := s.dumpRight(v)
+	o := s.dumpAndCompare(v)
 	missed := s.show(v.image).LastRun.Missed
 	if delete(missed, "never cached"); len(missed) > 0 || o.DiskHits == 0 || len(o.cacheLines()) > 0 {
 		s.t.Fatalf("%s: the cache is not warm; it missed %v\n%s", when, missed, o.log)

@@ -18,20 +18,21 @@ import (
 
 const oneDay = 24 * time.Hour
 
-// day moves the history on to the next night.
+// day simulates what happens to the volume and the clock between two nights.
 func (m *month) day() {
-	// Under nodump, restore cannot check all that an incremental leaves to a stock dump.
-	mayUpset := m.night > 0 && (!m.noDump || !m.sinceFull.stock)
+	// With nodump files, restore cannot check all that an incremental inherits from a stock dump, so a disruption could
+	// go unnoticed. That is a documented limit, which the test avoids.
+	mayDisrupt := m.night > 0 && (!m.noDump || !m.sinceFull.stock)
 	switch n := m.r.IntN(20); {
-	case n < 2 && mayUpset && len(m.snapshots) > 0:
+	case n < 2 && mayDisrupt && len(m.snapshots) > 0:
 		m.rollBack()
-	case n < 6 && mayUpset && m.skew != 0:
+	case n < 6 && mayDisrupt && m.skew != 0:
 		m.stepClock(0)
-	case n == 6 && mayUpset:
+	case n == 6 && mayDisrupt:
 		step := pick(m.r, time.Hour, 30*time.Hour, 5*oneDay, 3000*oneDay) + time.Duration(m.r.Int64N(int64(time.Hour)))
 		m.stepClock(step * pick[time.Duration](m.r, 1, -1))
 	}
-	if m.fs.Now = m.now; m.ownVolume {
+	if m.fs.Now = m.now; m.volumeUsesHostClock {
 		m.fs.Now = m.clock()
 	}
 	switch n := m.r.IntN(10); {
@@ -55,8 +56,8 @@ func (m *month) day() {
 	}
 }
 
-func (m *month) upset() {
-	m.sinceFull.upset, m.sinceFull.upsetAfterStock = true, m.sinceFull.stock
+func (m *month) noteDisruption() {
+	m.sinceFull.disrupted, m.sinceFull.disruptedAfterStock = true, m.sinceFull.stock
 }
 
 func (m *month) rollBack() {
@@ -66,13 +67,13 @@ func (m *month) rollBack() {
 	var err error
 	m.fs, err = mkfs.Open(dumptest.Copy(m.t, snapshot, m.fs.Path), m.volume)
 	must(m.t, err)
-	m.upset()
+	m.noteDisruption()
 }
 
 func (m *month) stepClock(skew time.Duration) {
 	m.note("clock steps", "to", skew)
 	m.skew = skew
-	m.upset()
+	m.noteDisruption()
 }
 
 // files returns the paths of the regular files and of the directories below the root.
@@ -88,8 +89,8 @@ func (m *month) files() (files, dirs []string) {
 	return files, dirs[1:]
 }
 
-// changeNoDump hides and uncovers files. The day's other changes move files into
-// and out of the directories that it hides, and reuse inode numbers on both sides.
+// changeNoDump sets and clears nodump flags. The day's other changes move files into and out of the flagged
+// directories, and reuse inode numbers both inside and outside them.
 func (m *month) changeNoDump() {
 	files, dirs := m.files()
 	if !m.noDump || len(files) == 0 || len(dirs) == 0 {
@@ -113,7 +114,7 @@ func (m *month) changeNoDump() {
 	}
 }
 
-// dump is the night's backup, or whatever happens in its place.
+// dump runs the night's backup, which may be skipped, fail, meet a bad sector, be killed or be a stock dump.
 func (m *month) dump() {
 	level := m.levels[m.night%len(m.levels)]
 	name := filepath.Join(m.backups(), fmt.Sprint("home.night", m.night))
@@ -125,7 +126,7 @@ func (m *month) dump() {
 		args[len(args)-1] = strings.ReplaceAll("@,@-2,@-3,@-4,@-5,@-6,@-7,@-8", "@", name)
 		args = append(args, "-B", "1000")
 	}
-	if m.packs {
+	if m.compresses {
 		args = append(args, "--compress", "zstd")
 	}
 	if m.givesDate {
@@ -135,16 +136,16 @@ func (m *month) dump() {
 	case n == 0:
 		m.note("missed nights")
 	case n == 1:
-		m.ownDump(name, append(args, "-f", name, "-B", "10", m.fs.Path)) // there is no name for volume 2
+		m.runDump(name, append(args, "-f", name, "-B", "10", m.fs.Path)) // This fails for lack of a name for volume 2.
 	case n < 4:
 		disk, stop := m.slowdisk.Serve(m.t, m.fs.Path, m.badSector())
-		m.ownDump(name, append(args, pick(m.r, "--no-cache", "--refresh", "-F"), disk))
+		m.runDump(name, append(args, pick(m.r, "--no-cache", "--refresh", "-F"), disk))
 		stop()
 	case n < 7:
 		m.killedDump(name, append(args, m.fs.Path))
 	case n < 10 && m.stockDump(name, level):
 	default:
-		if !m.ownDump(name, append(args, m.fs.Path)) {
+		if !m.runDump(name, append(args, m.fs.Path)) {
 			m.t.Fatalf("night %d: a dump failed for no reason", m.night)
 		}
 	}
@@ -170,20 +171,20 @@ func firstHeader(name string) tape.Info {
 	return v.Info
 }
 
-func (m *month) ownDump(name string, args []string) (succeeded bool) {
-	_, before := m.glob()
+func (m *month) runDump(name string, args []string) (succeeded bool) {
+	_, before := m.archiveFiles()
 	p := m.warmdump(args...)
 	err := p.start().wait()
-	m.diary = append(m.diary, fmt.Sprint(args, " at ", m.clock()), p.stderr.String())
+	m.history = append(m.history, fmt.Sprint(args, " at ", m.clock()), p.stderr.String())
 	switch {
 	case err == nil:
 		m.succeeded(name)
-		if left, _ := filepath.Glob(filepath.Join(m.backups(), ".*")); len(left) > 0 {
+		if left := glob(m.backups(), ".*"); len(left) > 0 {
 			m.t.Fatalf("night %d: %q are left behind", m.night, left)
 		}
 	case strings.Contains(p.stderr.String(), "NOT WHOLE"):
 		m.note("dumps that met a bad sector")
-		_, after := m.glob()
+		_, after := m.archiveFiles()
 		for file, h := range after {
 			if _, old := before[file]; !old && !m.isPublished(h.Info) {
 				m.damaged = append(m.damaged, h.ID)
@@ -209,31 +210,31 @@ func (m *month) succeeded(name string) {
 	}
 }
 
-// killedDump counts a dump that got as far as publishing. Its archive is whole, and the newest.
+// killedDump runs a dump and kills it. If the dump got as far as publishing, its archive is whole and is the newest.
 func (m *month) killedDump(name string, args []string) {
 	p := m.warmdump(args...)
-	killed := m.killer.strike(p)
-	m.diary = append(m.diary, fmt.Sprint(args, " at ", m.clock()), p.stderr.String())
+	killed := m.killer.runAndKill(p)
+	m.history = append(m.history, fmt.Sprint(args, " at ", m.clock()), p.stderr.String())
 	switch first := firstHeader(name); {
 	case !killed:
 		m.succeeded(name)
 	case first.ID != 0 && !m.isPublished(first) && !slices.Contains(m.damaged, first.ID):
 		m.note("dumps killed after publishing")
 		m.remember(first, false)
-		m.sinceFull.upset = true
+		m.sinceFull.disrupted = true
 	default:
 		m.note("dumps killed before publishing")
-		m.sinceFull.upset = true
+		m.sinceFull.disrupted = true
 	}
 }
 
-// stockDump stands in for the stock dump, on the nights when that would be right.
-// It goes by dates alone, so it needs a clock that has not been set back.
+// stockDump imitates the stock dump, but only on nights when that would give a correct archive. The stock dump goes
+// by dates alone, so it needs a clock that has not been set back.
 func (m *month) stockDump(name string, level int) (ran bool) {
-	if m.skew != 0 || m.clock().Before(m.latest) || m.splits || level > 0 && (m.noDump || m.sinceFull.upset) {
+	if m.skew != 0 || m.clock().Before(m.latest) || m.splits || level > 0 && (m.noDump || m.sinceFull.disrupted) {
 		return false
 	}
-	text, _ := os.ReadFile(m.dumpdates) // there may be none yet
+	text, _ := os.ReadFile(m.dumpdates) // The file may not exist yet.
 	date := m.clock().Truncate(time.Second)
 	lines := []string{fmt.Sprintf("%-16s %d %s\n", "home", level, date.Format(time.ANSIC))}
 	var base time.Time

@@ -20,11 +20,11 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// TestAnAdministratorsMonth plays thirty nights of backups with all that goes wrong
-// in them, and restores from a shuffled glob after each. Month/17 replays one history.
+// TestAnAdministratorsMonth simulates thirty nights of backups with many kinds of failure. After each night it restores
+// from the archives, given in a random order. To replay one history, give its seed, as in -run Month/17.
 func TestAnAdministratorsMonth(t *testing.T) {
 	must(t, buildWithClock())
-	slowdisk, seen := dumptest.BuildSlowdisk(t), &tally{counts: map[string]int{}}
+	slowdisk, seen := dumptest.BuildSlowdisk(t), &eventCounts{counts: map[string]int{}}
 	t.Cleanup(func() {
 		for _, what := range slices.Sorted(maps.Keys(seen.counts)) {
 			t.Logf("%6d %s", seen.counts[what], what)
@@ -43,8 +43,8 @@ func TestAnAdministratorsMonth(t *testing.T) {
 	}
 }
 
-// tally counts what happened in all histories.
-type tally struct {
+// eventCounts counts what happened in all histories.
+type eventCounts struct {
 	mu     sync.Mutex
 	counts map[string]int
 }
@@ -55,40 +55,40 @@ type month struct {
 	habits
 	r        *rand.Rand
 	slowdisk dumptest.Slowdisk
-	seen     *tally
-	diary    []string
+	seen     *eventCounts
+	history  []string
 	killer   killer
 
 	fs        *mkfs.FS
 	snapshots []string
 	night     int
-	// now is the true time. The host's clock is ahead of it by skew, and has never shown more than latest.
+	// now is the true time. The host's clock is ahead of it by skew, and latest is the latest time that it has shown.
 	now, latest time.Time
 	skew        time.Duration
 
-	// published has the dumps that have left a whole archive, oldest first.
+	// published lists the dumps that have left a whole archive, oldest first.
 	published []published
-	// damaged has the archives that are not whole.
+	// damaged lists the archives that are not whole.
 	damaged []tape.ID
-	// contents has all that each file has held on any night.
+	// contents holds every version that each file has had on any night.
 	contents  map[fileID]map[string]bool
 	sinceFull events
 }
 
-// events says what has happened since the last full dump that warmdump recorded.
-// An upset is a rollback, a clock step or a kill.
-type events struct{ stock, stockOnTape, upset, upsetAfterStock bool }
+// events says what has happened since the last full dump that warmdump recorded. A disruption is a rollback, a clock
+// step or a kill. A stock dump on tape is recorded in dumpdates, but its archive is not among the files.
+type events struct{ stock, stockOnTape, disrupted, disruptedAfterStock bool }
 
-// habits is what stays the same all month.
+// habits holds the settings that stay the same all month.
 type habits struct {
 	volume mkfs.Options
 	levels []int
-	// rotates names archives by level, so that each replaces an older one.
+	// rotates says that archives are named by level, so that each replaces an older one.
 	rotates bool
-	// ownVolume says that the volume's times come from the host's clock, not a guest's.
-	ownVolume                bool
-	givesDate, splits, packs bool
-	noDump                   bool
+	// volumeUsesHostClock says that the volume's times come from the host's clock, not a guest's.
+	volumeUsesHostClock           bool
+	givesDate, splits, compresses bool
+	noDump                        bool
 }
 
 type fileID struct {
@@ -96,23 +96,23 @@ type fileID struct {
 	gen uint32
 }
 
-// published is a dump, and the tree that it saw.
+// published is a dump's first header, and the tree that the dump saw.
 type published struct {
 	first     tape.Info
 	succeeded bool
 	tree      ufstest.Manifest
-	// hidden has the paths that nodump covers.
+	// hidden holds the paths that nodump covers.
 	hidden map[string]fileID
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
-func newMonth(t *testing.T, r *rand.Rand, slowdisk dumptest.Slowdisk, seen *tally) *month {
+func newMonth(t *testing.T, r *rand.Rand, slowdisk dumptest.Slowdisk, seen *eventCounts) *month {
 	h := habits{
 		levels:  pick(r, []int{0, 1, 2, 3, 4, 5, 6}, []int{0, 1, 1, 1, 1, 1, 1}, []int{0, 3, 2, 5, 4, 7, 6, 9, 8, 1}),
-		rotates: r.IntN(2) == 0, ownVolume: r.IntN(2) == 0, splits: r.IntN(4) == 0, packs: r.IntN(4) == 0, noDump: r.IntN(2) == 0,
+		rotates: r.IntN(2) == 0, volumeUsesHostClock: r.IntN(2) == 0, splits: r.IntN(4) == 0, compresses: r.IntN(4) == 0, noDump: r.IntN(2) == 0,
 	}
-	h.givesDate = h.ownVolume && r.IntN(3) == 0
+	h.givesDate = h.volumeUsesHostClock && r.IntN(3) == 0
 	h.volume = mkfs.Options{
 		Size: 8 * mib, BlockSize: 16384, Version: pick(r, 2, 2, 1), Generations: h.noDump || r.IntN(2) == 0, WholeSeconds: r.IntN(4) == 0,
 	}
@@ -122,12 +122,11 @@ func newMonth(t *testing.T, r *rand.Rand, slowdisk dumptest.Slowdisk, seen *tall
 	m.fs, err = mkfs.Create(filepath.Join(m.dir, "volume.img"), h.volume)
 	must(t, err)
 	m.now = m.fs.Now
-	must(t, os.Mkdir(m.backups(), 0o700))
-	must(t, os.Mkdir(m.dumpdates+".warmdump", 0o700))
+	must(t, os.Mkdir(m.backups(), 0o700), os.Mkdir(m.dumpdates+".warmdump", 0o700))
 	m.killer = killer{r: r, dirs: []string{m.backups(), m.dumpdates + ".warmdump"}, changes: 20}
 	t.Cleanup(func() {
 		if must(t, m.fs.Close()); t.Failed() {
-			t.Logf("%+v\n%s", h, strings.Join(m.diary, "\n"))
+			t.Logf("%+v\n%s", h, strings.Join(m.history, "\n"))
 		}
 	})
 	return m
@@ -135,8 +134,9 @@ func newMonth(t *testing.T, r *rand.Rand, slowdisk dumptest.Slowdisk, seen *tall
 
 func (m *month) backups() string { return filepath.Join(m.dir, "backup") }
 
+// note adds an event to this history's log, and counts it.
 func (m *month) note(what string, details ...any) {
-	m.diary = append(m.diary, strings.TrimSpace(fmt.Sprintln(append([]any{"night", m.night, what}, details...)...)))
+	m.history = append(m.history, strings.TrimSpace(fmt.Sprintln(append([]any{"night", m.night, what}, details...)...)))
 	m.seen.mu.Lock()
 	defer m.seen.mu.Unlock()
 	m.seen.counts[what]++
@@ -150,7 +150,7 @@ func (m *month) warmdump(args ...string) *process {
 	return p
 }
 
-// remember notes that an archive stands for the volume as it is now.
+// remember adds an archive of the volume's present state to m.published.
 func (m *month) remember(first tape.Info, succeeded bool) {
 	image := ufstest.OpenImage(m.t, m.fs.Path)
 	p := published{first: first, succeeded: succeeded, tree: image.Manifest(), hidden: map[string]fileID{}}
@@ -176,10 +176,9 @@ func (m *month) remember(first tape.Info, succeeded bool) {
 
 func parent(path string) string { return path[:max(strings.LastIndexByte(path, '/'), 0)] }
 
-// glob returns the archives' files in a random order, each with its volume header.
-func (m *month) glob() (names []string, headers map[string]tape.Header) {
-	names, err := filepath.Glob(filepath.Join(m.backups(), "home.*"))
-	must(m.t, err)
+// archiveFiles returns the archives' files in a random order, each with its volume header.
+func (m *month) archiveFiles() (names []string, headers map[string]tape.Header) {
+	names = glob(m.backups(), "home.*")
 	m.r.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 	headers = map[string]tape.Header{}
 	for _, name := range names {
@@ -193,7 +192,7 @@ func (m *month) glob() (names []string, headers map[string]tape.Header) {
 
 // checkRestores restores from all files, and then from some of them.
 func (m *month) checkRestores() {
-	names, headers := m.glob()
+	names, headers := m.archiveFiles()
 	newest := len(m.published) - 1
 	for ; newest >= 0; newest-- {
 		p := m.published[newest]
@@ -205,7 +204,7 @@ func (m *month) checkRestores() {
 		return
 	}
 	want := m.published[newest]
-	if journals, _ := filepath.Glob(filepath.Join(m.backups(), ".*journal*")); len(journals) > 0 && m.splits {
+	if len(glob(m.backups(), ".*journal*")) > 0 && m.splits {
 		if _, ok := m.restore(names, want); !ok {
 			m.note("refused: killed between the renames of a set, which the next dump mends")
 			return
@@ -224,7 +223,7 @@ func (m *month) checkRestores() {
 		m.note("restored")
 	case m.sinceFull.stockOnTape && strings.Contains(log, "gap in the chain"):
 		m.note("failed: a stock dump of the chain is not among the files")
-	case m.sinceFull.upsetAfterStock && strings.Contains(log, "by its date alone"):
+	case m.sinceFull.disruptedAfterStock && strings.Contains(log, "by its date alone"):
 		m.note("failed: a rollback or clock step that a stock line could not show")
 	case strings.Contains(log, "the clock was wrong") && m.clock().Before(m.latest) && m.givesDate:
 		m.note("refused: the clock is behind the newest archive, and --date hides what that follows")
@@ -258,7 +257,7 @@ func (m *month) restore(names []string, want published) (log string, ok bool) {
 	if diff := dumptest.Differences(want.tree, got, slices.Collect(maps.Keys(want.hidden))...); diff != "" {
 		m.t.Fatalf("night %d: exit 0, and another tree than the newest dump's:\n%s\n%s", m.night, diff, log)
 	}
-	// What nodump covers may be absent or old. An old directory has its old names.
+	// A file under nodump may be absent or an old version of itself. Below an old directory, a name may be another file's.
 	for _, row := range got {
 		id, hidden := want.hidden[row.Path]
 		if _, inOld := want.hidden[parent(row.Path)]; hidden && !inOld && !m.contents[id][row.Type+row.Content] {

@@ -43,7 +43,7 @@ func TestNightsOnOneBudget(t *testing.T) {
 	for night := range nights {
 		for _, v := range volumes {
 			must(t, v.Night())
-			o := s.dumpRight(s.subject(v.image), flags...)
+			o := s.dumpAndCompare(s.reference(v.image), flags...)
 			v.hitBytes, v.hitRates = append(v.hitBytes, float64(o.DiskHitBytes)), append(v.hitRates, o.hitRate())
 			if used := s.cacheBytes(""); used > budget || len(o.cacheLines()) > 0 {
 				t.Fatalf("night %d: %d bytes used of %d\n%s", night, used, budget, o.log)

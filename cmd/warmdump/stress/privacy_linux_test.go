@@ -23,18 +23,16 @@ func TestExposedDirectoryIsNotUsed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			v := s.subject(image)
-			must(t, os.Mkdir(s.cache, 0o700))
-			must(t, expose(t, s.cache))
+			v := s.reference(image)
 			link := filepath.Join(s.dir, "link")
-			must(t, os.Symlink(s.cache, link))
+			must(t, os.Mkdir(s.cache, 0o700), expose(t, s.cache), os.Symlink(s.cache, link))
 			for _, path := range []string{s.cache, link} {
-				if o := s.dumpRight(v, "--cache-dir", path); len(o.cacheLines()) != 1 {
+				if o := s.dumpAndCompare(v, "--cache-dir", path); len(o.cacheLines()) != 1 {
 					t.Errorf("want one line about the cache:\n%s", o.log)
 				}
 			}
 			if files := s.cacheFiles(""); len(files) > 0 {
-				t.Errorf("it was given %q", files)
+				t.Errorf("the directory was used for %q", files)
 			}
 		})
 	}
@@ -42,8 +40,8 @@ func TestExposedDirectoryIsNotUsed(t *testing.T) {
 
 func TestPlantedLinksAreNotFollowed(t *testing.T) {
 	s := newSite(t)
-	v := s.subject(mixedVolume(t, 1, 1).Path)
-	s.dumpRight(v, "--cache-size", "1G")
+	v := s.reference(mixedVolume(t, 1, 1).Path)
+	s.dumpAndCompare(v, "--cache-size", "1G")
 	names := append(s.cacheFiles(""), s.cacheFile(".index")+".new")
 	victim, absent := filepath.Join(filepath.Dir(s.cache), "victim"), filepath.Join(s.dir, "absent")
 	precious := []byte("precious\n")
@@ -56,12 +54,11 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 		for _, path := range names {
 			t.Log(kind, "as", filepath.Base(path))
 			for _, args := range [][]string{{"cache", "purge", "--all"}, nil} {
-				must(t, os.RemoveAll(path))
-				must(t, plant(path))
+				must(t, os.RemoveAll(path), plant(path))
 				if args != nil {
 					s.run(args...)
 				}
-				s.dumpRight(v, "--cache-size", "1G")
+				s.dumpAndCompare(v, "--cache-size", "1G")
 				wantContents(t, victim, precious)
 				if _, err := os.Lstat(absent); err == nil {
 					t.Fatal("the link's target was created")
@@ -79,7 +76,7 @@ func TestLooseUmask(t *testing.T) {
 	s.cache = filepath.Join(top, "made", "on", "the", "way")
 	defer unix.Umask(unix.Umask(0))
 	s.dump(image, "-0u", "--cache-size", "1G")
-	s.cacheFile(".cache")
+	s.cacheFile(".cache") // This fails the test if nothing was cached.
 	for _, dir := range []string{top, s.dumpdates + ".warmdump"} {
 		must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 			if err == nil && info.Mode().Perm()&0o077 != 0 {
@@ -89,6 +86,6 @@ func TestLooseUmask(t *testing.T) {
 		}))
 	}
 	if info, err := os.Stat(s.dumpdates); err != nil || info.Mode().Perm()&0o002 != 0 {
-		t.Errorf("anyone can write dumpdates, or: %v", err)
+		t.Errorf("dumpdates is missing or writable by anyone: %v", err)
 	}
 }

@@ -1,7 +1,6 @@
 package stress
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,11 +14,12 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
+// The cache and the archive share a disk that is too small for both, and the dump must still succeed.
 func TestTheCacheGivesWayToTheArchive(t *testing.T) {
 	image, other := mixedVolume(t, 1, 40).Path, mixedVolume(t, 2, 40).Path
 	for name, c := range map[string]struct {
 		flags []string
-		// keeps says that there is room for a part of the cache, and that dump can know it.
+		// keeps says that dump can estimate the archive's size, and must keep the part of the cache that fits beside it.
 		keeps bool
 	}{
 		"a file":            {[]string{"-f", "ARCHIVE"}, true},
@@ -28,16 +28,12 @@ func TestTheCacheGivesWayToTheArchive(t *testing.T) {
 		"without the cache": {[]string{"-f", "ARCHIVE", "--no-cache"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, disk := newSite(t), t.TempDir()
-			if err := mountTmpfs(t, disk, 64*mib); err != nil {
-				testenv.Missing(t, "to mount a tmpfs: "+err.Error())
-			}
-			s.cache = filepath.Join(disk, "cache")
-			archive, args := filepath.Join(disk, "archive"), []string{"dump", "-C", "8", image}
+			s := newSite(t)
+			archive, args := filepath.Join(s.cacheOnSmallDisk(64*mib), "archive"), []string{"dump", "-C", "8", image}
 			for _, flag := range c.flags {
 				args = append(args, strings.Replace(flag, "ARCHIVE", archive, 1))
 			}
-			for _, before := range []string{"", image, other} { // the cache is cold, warm, or another volume's
+			for _, before := range []string{"", image, other} { // The cache is empty, warm, or holds another volume.
 				if before != "" {
 					s.dump(before)
 				}
@@ -71,7 +67,7 @@ func TestASetStaysWholeIfOneNameCannotBeReplaced(t *testing.T) {
 	}
 }
 
-// Whichever of two dumps has the name in the end, dumpdates must describe that one.
+// Two dumps write to one name at once. dumpdates must describe the archive that ends up with the name.
 func TestTwoDumpsToOneName(t *testing.T) {
 	s, fs := newSite(t), mixedVolume(t, 1, 0)
 	monday := dumptest.Copy(t, fs.Path, filepath.Join(s.dir, "monday.img"))
@@ -81,7 +77,7 @@ func TestTwoDumpsToOneName(t *testing.T) {
 	for range testenv.Scale(15, 500) {
 		a := s.command("dump", "-0u", "-U", "home", "--no-cache", "-f", "l0", monday).start()
 		b := s.command("dump", "-0u", "-U", "home", "--no-cache", "-f", "l0", tuesday).start()
-		must(t, errors.Join(a.wait(), b.wait()))
+		must(t, a.wait(), b.wait())
 		s.run("dump", "-1", "-U", "home", "--no-cache", "-f", "l1", fs.Path)
 		s.run("verify", "--source", fs.Path, "l0", "l1")
 	}
@@ -99,13 +95,11 @@ func TestKillWhilePublishing(t *testing.T) {
 	k.until(t, testenv.Scale(25, 1000), func(n int) {
 		fs.WriteFile("night", fmt.Append(nil, n))
 		settle(fs)
-		k.strike(s.command(full...))
+		k.runAndKill(s.command(full...))
 		s.run("dump", "-1u", "--no-cache", "-f", "backup/next", fs.Path)
-		files, err := filepath.Glob(backups + "/*")
-		must(t, err)
-		if hidden, _ := filepath.Glob(backups + "/.*"); len(hidden) > 0 {
+		if hidden := glob(backups, ".*"); len(hidden) > 0 {
 			t.Fatalf("trial %d: left behind: %q", n, hidden)
 		}
-		s.run(append([]string{"verify", "--source", fs.Path}, files...)...)
+		s.run(append([]string{"verify", "--source", fs.Path}, glob(backups, "*")...)...)
 	})
 }

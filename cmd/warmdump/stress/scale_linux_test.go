@@ -2,7 +2,6 @@ package stress
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,18 +16,18 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// peakMemory is the resident set's high-water mark. That of getrusage(2) would
-// start from the test's own.
+// peakMemory returns the largest resident set so far, or 0 once the process has exited. It does not use getrusage(2),
+// whose figure for a child starts from that of the test process.
 func (p *process) peakMemory() int64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid)) // it may have exited
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kib int64
 	_, _ = fmt.Sscan(rest, &kib)
 	return kib << 10
 }
 
-// finishMeasured also returns the peak memory, as last seen before the exit.
-func (d *dumping) finishMeasured(v subject) (o outcome, peak int64) {
+// finishMeasured finishes the dump and checks its archive. It also returns the last peak memory seen before the exit.
+func (d *runningDump) finishMeasured(v reference) (o outcome, peak int64) {
 	d.t.Helper()
 	done := make(chan error)
 	go func() {
@@ -47,8 +46,8 @@ func (d *dumping) finishMeasured(v subject) (o outcome, peak int64) {
 	}
 }
 
-// allowance is the promised bound on memory, for a volume without a huge directory.
-func allowance(ramMiB, inodes int64) int64 { return (ramMiB+64)*mib + 32*inodes }
+// memoryBound is the promised bound on memory, for a volume without a huge directory.
+func memoryBound(ramMiB, inodes int64) int64 { return (ramMiB+64)*mib + 32*inodes }
 
 func checkMemory(t *testing.T, what string, peak, limit int64) {
 	t.Helper()
@@ -66,16 +65,16 @@ func TestManyInodes(t *testing.T) {
 			fs := crowdedVolume(t, files)
 			sites := map[int64]*site{16: newSite(t), 256: newSite(t)}
 			tonight := func() string { return "--date=" + fs.Now.Format(time.RFC3339) }
-			measure := func(name string, v subject, ramMiB int64, flags ...string) outcome {
-				forget(t, v.image)
+			measure := func(name string, v reference, ramMiB int64, flags ...string) outcome {
+				dropFromPageCache(t, v.image)
 				d := sites[ramMiB].startDump(v.image, append(flags, "-C", fmt.Sprint(ramMiB), tonight())...)
 				o, peak := d.finishMeasured(v)
 				name = fmt.Sprintf("-C %d, %s", ramMiB, name)
 				cpu[name] = append(cpu[name], o.cpu)
-				checkMemory(t, fmt.Sprintf("%s, %.1f s of CPU", name, o.cpu.Seconds()), peak, allowance(ramMiB, int64(files)))
+				checkMemory(t, fmt.Sprintf("%s, %.1f s of CPU", name, o.cpu.Seconds()), peak, memoryBound(ramMiB, int64(files)))
 				return o
 			}
-			full := sites[256].subject(fs.Path, tonight())
+			full := sites[256].reference(fs.Path, tonight())
 			for ramMiB := range sites {
 				measure("cold", full, ramMiB, "-0u")
 				if o := measure("rerun", full, ramMiB); o.DiskHits < int64(files) {
@@ -83,7 +82,7 @@ func TestManyInodes(t *testing.T) {
 				}
 			}
 			crowdedNight(fs, files, seeded(1))
-			changes := sites[256].subject(fs.Path, "-1", tonight())
+			changes := sites[256].reference(fs.Path, "-1", tonight())
 			if changes.want.size > full.want.size/10 {
 				t.Fatalf("the next night's dump has %d bytes", changes.want.size)
 			}
@@ -103,7 +102,7 @@ func TestMillionObjectsOpenQuickly(t *testing.T) {
 	longOnly(t)
 	const files = 1_100_000
 	s := newSite(t)
-	v := s.subject(crowdedVolume(t, files).Path)
+	v := s.reference(crowdedVolume(t, files).Path)
 	open := func(when string) {
 		began := time.Now()
 		dir, err := diskcache.OpenDir(s.cache, diskcache.Options{Warn: func(line string) { t.Error(line) }})
@@ -128,16 +127,16 @@ func TestMillionObjectsOpenQuickly(t *testing.T) {
 	d.advance(v.want.size / 100 * 98)
 	d.kill()
 	open("after a kill")
-	s.dumpRight(v)
+	s.dumpAndCompare(v)
 	open("after a whole dump")
 }
 
-// forget takes an image out of the page cache. Only then does a dump read far ahead.
-func forget(t *testing.T, image string) {
+// dropFromPageCache makes an image cold, because only then does a dump read far ahead.
+func dropFromPageCache(t *testing.T, image string) {
 	file, err := os.Open(image)
 	must(t, err)
 	defer file.Close()
-	must(t, errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)))
+	must(t, file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
 }
 
 func TestStalledOutputHoldsMemoryFlat(t *testing.T) {
@@ -148,17 +147,17 @@ func TestStalledOutputHoldsMemoryFlat(t *testing.T) {
 		name, image string
 		inodes      int64
 	}{{"aged", aged, 0}, {"tiny files", crowdedVolume(t, 600_000).Path, 600_000}} {
-		v := s.subject(c.image)
+		v := s.reference(c.image)
 		for _, ramMiB := range []int64{16, 256} {
-			forget(t, v.image)
+			dropFromPageCache(t, v.image)
 			d := s.startDump(v.image, "--refresh", "-C", fmt.Sprint(ramMiB))
 			d.advance(v.want.size / 10)
-			time.Sleep(10 * time.Second) // the read-ahead fills
+			time.Sleep(10 * time.Second) // The window fills in this time.
 			before := d.peakMemory()
 			time.Sleep(10 * time.Second)
 			grown := d.peakMemory() - before
 			_, peak := d.finishMeasured(v)
-			checkMemory(t, fmt.Sprintf("%s, -C %d, grew by %d KiB in the stall", c.name, ramMiB, grown>>10), peak, allowance(ramMiB, c.inodes))
+			checkMemory(t, fmt.Sprintf("%s, -C %d, grew by %d KiB in the stall", c.name, ramMiB, grown>>10), peak, memoryBound(ramMiB, c.inodes))
 			if grown > 2*mib {
 				t.Error("memory grew during the stall")
 			}
@@ -169,7 +168,7 @@ func TestStalledOutputHoldsMemoryFlat(t *testing.T) {
 // roundTrip dumps cold and warm, verifies the archive against the volume, and restores it.
 func (s *site) roundTrip(fs *mkfs.FS, memory int64) (restored string) {
 	s.t.Helper()
-	v := s.subject(fs.Path)
+	v := s.reference(fs.Path)
 	for _, name := range []string{"cold", "warm"} {
 		o, peak := s.startDump(v.image, "-C", "16").finishMeasured(v)
 		if testenv.Long() {
@@ -208,7 +207,7 @@ func TestVolumePast4TiB(t *testing.T) {
 	if farthest/1024 < 1<<32 {
 		t.Fatal("no fragment number needs more than 32 bits")
 	}
-	restored := s.roundTrip(fs, allowance(16, fs.Super.Inodes()))
+	restored := s.roundTrip(fs, memoryBound(16, fs.Super.Inodes()))
 	for name, want := range contents {
 		wantContents(t, filepath.Join(restored, name), want)
 	}
@@ -224,7 +223,7 @@ func TestHugeDirectory(t *testing.T) {
 		}
 	}
 	settle(fs)
-	restored := filepath.Join(s.roundTrip(fs, allowance(16, int64(entries))), "huge")
+	restored := filepath.Join(s.roundTrip(fs, memoryBound(16, int64(entries))), "huge")
 	found, err := os.ReadDir(restored)
 	if err != nil || len(found) != entries {
 		t.Fatalf("%d entries came back, of %d: %v", len(found), entries, err)
@@ -248,12 +247,10 @@ func TestDeepTree(t *testing.T) {
 		dir.WriteFile("file", fmt.Append(nil, i))
 	}
 	settle(fs)
-	top := s.roundTrip(fs, allowance(16, 2*int64(depth)))
-	// No path reaches the bottom, so each level in turn is moved to the top.
+	top := s.roundTrip(fs, memoryBound(16, 2*int64(depth)))
+	// A path to the bottom would be too long, so each level in turn is moved to the top and checked there.
 	for i := range depth {
-		must(t, os.Rename(filepath.Join(top, "directory"), top+".next"))
-		must(t, os.RemoveAll(top))
-		must(t, os.Rename(top+".next", top))
+		must(t, os.Rename(filepath.Join(top, "directory"), top+".next"), os.RemoveAll(top), os.Rename(top+".next", top))
 		wantContents(t, filepath.Join(top, "file"), fmt.Append(nil, i))
 	}
 }

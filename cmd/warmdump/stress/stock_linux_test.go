@@ -22,7 +22,7 @@ func TestNoEarlierArchiveStandsInForAStockBase(t *testing.T) {
 	must(t, err)
 	defer fs.Close()
 	fs.MkdirAll("store").Chflags(ufs.FlagNoDump)
-	for i := range 2 * tape.InodeClasses { // enough to blind the sum of what is inherited
+	for i := range 2 * tape.InodeClasses { // These put a nodump inode in every class, so tape.Inherited checks nothing.
 		fs.WriteFile(fmt.Sprint("store/", i), nil)
 	}
 	fs.MkdirAll("work").Chflags(ufs.FlagNoDump)

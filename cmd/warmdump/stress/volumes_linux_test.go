@@ -20,14 +20,14 @@ func noise(r *rand.Rand, size int) []byte {
 	return data
 }
 
-// settle syncs once the last change is old enough to be cached.
+// settle advances the volume's clock until the last change is old enough to be cached, and syncs.
 func settle(fs *mkfs.FS) {
 	fs.Advance(time.Hour)
 	fs.Sync()
 }
 
-// mixedVolume holds about so many MiB: a quarter in large files, the rest in
-// small ones, of which some compress. It is fit for workload.Churn.
+// mixedVolume makes a volume that holds about the given number of MiB. A quarter is in large files and the rest in
+// small ones, some of which compress. The volume suits workload.Churn.
 func mixedVolume(t *testing.T, seed, mibs int) *mkfs.FS {
 	r := seeded(seed)
 	fs := mkfs.New(t, mkfs.Options{Size: int64(16+3*mibs) * mib, BlockSize: 16384, CheckHashes: true, Generations: true, ID: [2]uint32{uint32(seed), 1}})
@@ -56,7 +56,7 @@ func agedVolume(t *testing.T, scale float64) (image string, v *workload.AgedVolu
 
 const filesInDirectory = 1000
 
-// crowdedVolume has so many files, each with a few bytes of its own.
+// crowdedVolume makes a volume with the given number of files, each with a few bytes of its own.
 func crowdedVolume(t *testing.T, files int) *mkfs.FS {
 	fs := mkfs.New(t, mkfs.Options{Size: int64(files)*1024 + 16*mib, Inodes: int64(files + files/20), BlockSize: 4096, FragSize: 512, CheckHashes: true})
 	var dir mkfs.Node

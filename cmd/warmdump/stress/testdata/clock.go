@@ -1,4 +1,4 @@
-// This file is laid over cmd/warmdump for the tests that need to set its clock.
+// go build -overlay adds this file to cmd/warmdump, for the tests that need to set its clock.
 
 package main
 
