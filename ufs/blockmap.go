@@ -24,8 +24,8 @@ type Indirect struct {
 	Extent
 }
 
-// Span returns how many bytes of a file one indirect block of this level maps. Level 0 is a data block.
-func (s *Superblock) Span(level int) int64 { return s.spans[level] }
+// BytesMapped returns how many bytes of a file one indirect block of this level maps. Level 0 is a data block.
+func (s *Superblock) BytesMapped(level int) int64 { return s.spans[level] }
 
 // Direct appends the runs of the inode's direct blocks to runs, and its up to three indirect blocks to below.
 // Inline symlinks and special files have neither. The rules of Expand apply here too.

@@ -144,9 +144,9 @@ func (s *Superblock) InlineLink(in *Inode) ([]byte, bool) {
 	return nil, false
 }
 
-// Volatile reports whether the kernel writes to this file without changing its inode,
+// KernelWritten reports whether the kernel writes to this file without changing its inode,
 // as it does to a snapshot, a journal, and NetBSD's quota files.
-func (s *Superblock) Volatile(in *Inode) bool {
+func (s *Superblock) KernelWritten(in *Inode) bool {
 	// FreeBSD's superblock does not name .sujournal, but tunefs gives it these flags.
 	const journalFlags = FlagNoDump | FlagSystemImmutable | FlagSystemNoUnlink
 	return in.Flags&(FlagSnapshot|FlagLog) != 0 ||

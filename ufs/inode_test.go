@@ -139,7 +139,7 @@ func TestVolatile(t *testing.T) {
 	} {
 		s, err := patched(image, superAt2, c.super)
 		testenv.Must(t, err)
-		if got := s.Volatile(&ufs.Inode{Attr: ufs.Attr{Ino: 5, Flags: c.flags}}); got != c.want {
+		if got := s.KernelWritten(&ufs.Inode{Attr: ufs.Attr{Ino: 5, Flags: c.flags}}); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

@@ -37,7 +37,7 @@ func listDumps(ctx context.Context, out io.Writer, f *dumpFlags, log *dumpLog) e
 	}
 	for _, last := range table.Latest() {
 		entry := listed[last.Name]
-		ran := last.Ran().Local()
+		ran := last.MadeAt().Local()
 		year, month, day := ran.Date()
 		due := entry.Frequency > 0 && clock().After(time.Date(year, month, day+entry.Frequency, 0, 0, 0, 0, time.Local))
 		if f.listDue && entry.Frequency > 0 && ran.After(clock()) {

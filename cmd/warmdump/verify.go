@@ -47,7 +47,7 @@ exit with 1.`,
 	return cmd
 }
 
-func verifyChain(cmd *cobra.Command, chain restore.Options, source *restore.Source) error {
+func verifyChain(cmd *cobra.Command, chain restore.Options, source *restore.Reference) error {
 	return restore.Verify(cmd.Context(), chain, source, func(line string) { fmt.Fprintln(cmd.OutOrStdout(), line) })
 }
 
@@ -68,5 +68,5 @@ func verifyWithSource(cmd *cobra.Command, chain restore.Options, request locate.
 		return err
 	}
 	defer v.Close()
-	return verifyChain(cmd, chain, &restore.Source{Name: request.Operand, Volume: v, Live: target.Writable})
+	return verifyChain(cmd, chain, &restore.Reference{Name: request.Operand, Volume: v, Live: target.Writable})
 }

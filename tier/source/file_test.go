@@ -18,17 +18,13 @@ import (
 func image(t *testing.T, size int) (path string, data []byte) {
 	path, data = filepath.Join(t.TempDir(), "image"), make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(path, data, 0o600))
 	return path, data
 }
 
 func open(t *testing.T, path string) *File {
 	f, err := Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = f.Close() })
 	return f
 }
@@ -91,9 +87,7 @@ func TestIdentityFollowsTheVeryNextWrite(t *testing.T) {
 		if again, _ := open(t, path).Identity(); again != id {
 			t.Fatal("the identity changed with no write")
 		}
-		if err := os.WriteFile(path, data, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, os.WriteFile(path, data, 0o600))
 		if f.HasIdentity(id) {
 			t.Fatal("the identity outlived a write")
 		}
@@ -102,9 +96,7 @@ func TestIdentityFollowsTheVeryNextWrite(t *testing.T) {
 
 func TestRefusesWhatIsNoDisk(t *testing.T) {
 	fifo := filepath.Join(t.TempDir(), "fifo")
-	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, syscall.Mkfifo(fifo, 0o600))
 	for path, want := range map[string]string{fifo: "not an image file", t.TempDir(): "is a directory"} {
 		if _, err := Open(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)

@@ -117,7 +117,7 @@ func (r *outcome) dump(ctx context.Context, o job.Options) (err error) {
 		return err
 	}
 	sum := xxh3.New()
-	err = j.Stream(ctx, tape.Stream(sum))
+	err = j.Stream(ctx, tape.SingleVolume(sum))
 	r.ArchiveBytes, r.Damaged, r.Checksum = j.Report.Bytes, j.Report.DamagedFiles, fmt.Sprintf("%x", sum.Sum128().Bytes())
 	return err
 }

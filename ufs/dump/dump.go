@@ -61,7 +61,7 @@ type Plan struct {
 	// Records estimates the archive's size.
 	Records int64
 	// Lineage goes into the archive. A caller that knows the volume's earlier dumps
-	// may correct its Rank and Follows before Write.
+	// may correct its Rank and PreviousMade before Write.
 	Lineage tape.Lineage
 
 	options Options

@@ -161,7 +161,7 @@ func (s *selection) noteForLineage(in *ufs.Inode, changed bool) {
 		s.newestUnchanged = in.Ctime
 	}
 	// Other dumps leave out the kernel's own files, and those that are open but deleted.
-	if in.Links == 0 || s.super.Volatile(in) {
+	if in.Links == 0 || s.super.KernelWritten(in) {
 		s.inherited.Skip(in.Ino)
 	}
 }

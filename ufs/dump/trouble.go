@@ -93,7 +93,7 @@ func (a *archiver) orphans(ctx context.Context) ([]ufs.Ino, error) {
 		if err != nil {
 			return nil, err
 		}
-		if in.Links > 0 && !v.Super.Volatile(in) {
+		if in.Links > 0 && !v.Super.KernelWritten(in) {
 			found = appendLimited(found, in.Ino)
 		}
 	}

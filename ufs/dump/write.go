@@ -170,21 +170,21 @@ func (a *archiver) writeFiles(ctx context.Context) error {
 		}
 		if c.First {
 			now := a.sinceScan(c.Inode)
-			if end = (ending{gone: c.Gone || now != ufs.SameFile}); now == ufs.UnknownFile {
+			if end = (ending{gone: c.Deleted || now != ufs.SameFile}); now == ufs.UnknownFile {
 				end.damage = volume.ErrUnknownFile
 			}
 			attr := a.header(c.Inode, end.gone, ufs.TypeFile)
-			if c.Cut && !end.gone {
+			if c.Truncated && !end.gone {
 				attr.Size = c.Length
 			}
 			_ = a.w.Begin(&attr) // The writer keeps its first error.
 		}
-		end = ending{damage: cmp.Or(end.damage, c.Damage), gone: end.gone || c.Gone, cut: c.Cut, cutLength: c.Length}
+		end = ending{damage: cmp.Or(end.damage, c.Damage), gone: end.gone || c.Deleted, cut: c.Truncated, cutLength: c.Length}
 		switch {
 		case end.gone:
 		case c.Attrs:
 			err = a.w.Attrs(c.Data)
-		case c.Cut:
+		case c.Truncated:
 			err = a.w.Data(below(c.Length, c.Spans, c.Data))
 		default:
 			err = a.w.Data(c.Spans, c.Data)
@@ -223,10 +223,10 @@ func (a *archiver) end(ino ufs.Ino, e ending) error {
 		a.damaged(ino, e.damage)
 	case e.gone:
 		a.changed.Set(ino)
-		return a.w.EndGone()
+		return a.w.EndDeleted()
 	case e.cut:
 		a.changed.Set(ino)
-		return a.w.EndCut(e.cutLength)
+		return a.w.EndTruncated(e.cutLength)
 	}
 	return a.w.End(e.damage != nil)
 }

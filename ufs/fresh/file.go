@@ -63,7 +63,7 @@ func (d *Decision) trust(in *ufs.Inode, f File, isDir, unsettled bool) (tier.Tru
 		return tier.RAMOnly, Auditing
 	case f.ExtentsDamaged: // See rule 7. What looks like a hole may be a pointer that could not be read.
 		return tier.RAMOnly, Damaged
-	case f.VolatileName || d.today.Super.Volatile(in): // See rule 4.
+	case f.VolatileName || d.today.Super.KernelWritten(in): // See rule 4.
 		return tier.RAMOnly, WrittenBehindInode
 	case unsettled && (d.rerunStamp == 0 || d.today.Image == 0): // See rule 3.
 		return tier.RAMOnly, JustChanged

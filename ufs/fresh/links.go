@@ -31,7 +31,7 @@ type LinkCounts struct {
 
 // Add counts an inode's links.
 func (c *LinkCounts) Add(s *ufs.Superblock, in *ufs.Inode) {
-	if !s.Volatile(in) {
+	if !s.KernelWritten(in) {
 		c.want += uint64(in.Links) * weight(s, in.Ino, in.Mode.EntryType())
 		return
 	}

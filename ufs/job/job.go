@@ -20,7 +20,7 @@ type Options struct {
 	Source locate.Request
 	// Volume says how to read the source. Its Cache and Log must be set, and the caller closes the cache.
 	Volume volume.Options
-	// Output may be changed until Write, except for its sizes. The job sets its Source, Live, MakeRoom and Log.
+	// Output may be changed until Write, except for its sizes. The job sets its Source, SnapshotOf, MakeRoom and Log.
 	Output media.Options
 	// CacheDir is a cache directory to shrink when the archive's disk is full. The job need not be using it.
 	CacheDir string
@@ -93,7 +93,7 @@ func (j *Job) Prepare(ctx context.Context) (err error) {
 	// A date that the user gave is not checked against earlier dumps.
 	if j.Since.IsZero() {
 		latest := table.LatestCensus(name)
-		o.BaseOrigin.Made, o.LatestCensus, o.LatestDate = tape.MomentOf(base.Ran()), latest.Census, latest.Date
+		o.BaseOrigin.Made, o.LatestCensus, o.LatestDate = tape.MomentOf(base.MadeAt()), latest.Census, latest.Date
 	}
 	if j.Plan, err = dump.Prepare(ctx, j.Target, j.Volume, o); err != nil {
 		return err
@@ -188,14 +188,14 @@ func (j *Job) findBase(table dumpdates.Table, now time.Time) *dumpdates.Entry {
 // rank orders the planned archive after the volume's earlier ones, even if the clock has been set back since.
 func (j *Job) rank(table dumpdates.Table) {
 	name, l := j.Target.Name, &j.Plan.Lineage
-	switch recorded, repeated := table.Run(name, l.ID); {
+	switch recorded, repeated := table.OriginOf(name, l.ID); {
 	case repeated: // The same volume and Date must give the same archive as last time.
 		l.Origin = recorded
 	case j.Date.IsZero():
-		l.Origin, l.Follows = table.Place(name, l.Origin)
+		l.Origin, l.PreviousMade = table.AssignRank(name, l.Origin)
 	case j.Record:
-		l.Origin, _ = table.Place(name, l.Origin)
+		l.Origin, _ = table.AssignRank(name, l.Origin)
 	case j.Base != nil: // A dump that has a Date and is not recorded depends on nothing but its base.
-		l.Origin, _ = dumpdates.Table{Entries: []dumpdates.Entry{*j.Base}}.Place(name, l.Origin)
+		l.Origin, _ = dumpdates.Table{Entries: []dumpdates.Entry{*j.Base}}.AssignRank(name, l.Origin)
 	}
 }

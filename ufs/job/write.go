@@ -35,7 +35,7 @@ func (j *Job) Write(ctx context.Context, enter func(Stage)) (err error) {
 		return err
 	}
 	if j.Target.IsSnapshot() {
-		o.Live, _ = os.Stat(j.Target.Device)
+		o.SnapshotOf, _ = os.Stat(j.Target.Device)
 	}
 	if j.output, err = media.Open(ctx, o); err != nil {
 		return err

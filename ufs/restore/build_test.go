@@ -65,7 +65,7 @@ var must = testenv.Must
 func build(t testing.TB, info tape.Info, nodes ...node) []byte {
 	t.Helper()
 	var archive bytes.Buffer
-	w, err := tape.NewWriter(tape.Stream(&archive), info, 4)
+	w, err := tape.NewWriter(tape.SingleVolume(&archive), info, 4)
 	must(t, err)
 	inUse, dumped := ufs.NewBitmap(int64(len(nodes)+100)), ufs.NewBitmap(int64(len(nodes)+100))
 	for _, n := range nodes {

@@ -21,7 +21,7 @@ type comparison struct {
 	related                        bool // related says that some path below the root has the same inode on both sides.
 }
 
-func (c *chain) compare(ctx context.Context, archived inventory, source *Source, print func(string)) error {
+func (c *chain) compare(ctx context.Context, archived inventory, source *Reference, print func(string)) error {
 	v, err := source.read(ctx, c.top().Date, c.report)
 	if err != nil || len(v.dirs) == 0 {
 		return err

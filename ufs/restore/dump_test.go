@@ -38,7 +38,7 @@ func dumpTo(ctx context.Context, w io.Writer, image string, level int, base time
 		}
 		defer plan.Close()
 		date = plan.Date
-		_, err = plan.Write(ctx, tape.Stream(w))
+		_, err = plan.Write(ctx, tape.SingleVolume(w))
 		return err
 	})
 	return date, err
@@ -67,7 +67,7 @@ func verify(t *testing.T, image string, archives ...string) *outcome {
 			return err
 		}
 		defer v.Close()
-		o.err = restore.Verify(t.Context(), o.options(archives), &restore.Source{Name: "image", Volume: v}, o.add)
+		o.err = restore.Verify(t.Context(), o.options(archives), &restore.Reference{Name: "image", Volume: v}, o.add)
 		return nil
 	}))
 	return o

@@ -97,7 +97,7 @@ func (out *outputFile) makeIn(in *handle, name string) (err error) {
 
 // finishFile is called after all of a file's data is written. It reports whether the file was restored.
 func (x *extractor) finishFile(out *outputFile) bool {
-	if out.Gone {
+	if out.Deleted {
 		// The file was deleted while the dump ran, so whatever has been written of it is removed.
 		if out.dir != nil {
 			x.fail(out.at, errors.Join(out.file.Close(), out.dir.Remove(out.at.name)))

@@ -163,12 +163,12 @@ func (c *chain) whyMayBeNewer(other *archive, now tape.Moment) string {
 	case top.sortKey.Rank > future && cmp.Or(other.Rank, other.made()) <= future && !c.provenOlder(other, future):
 		return "the clock was wrong for one of them, or is wrong now"
 	case other.hasLineage() && other.madeAtDumpDate() && !top.madeAtDumpDate() &&
-		other.NewestChange > top.NewestChange && other.Made > top.Follows && top.Rank == top.Made:
+		other.NewestChange > top.NewestChange && other.Made > top.PreviousMade && top.Rank == top.Made:
 		// The two times come from different clocks, and the top does not show that dumpdates knew of other.
 		return "one has a time from --date, and holds later changes"
 	case other.hasLineage():
 		return ""
-	case top.hasLineage() && other.Base.Equal(top.Date) && other.Date.After(top.Date) && top.Follows < other.made():
+	case top.hasLineage() && other.Base.Equal(top.Date) && other.Date.After(top.Date) && top.PreviousMade < other.made():
 		// Either other builds on the top, or the volume was rolled back to other's base before the top was made.
 		return rolledBack
 	case !top.hasLineage() && !other.isStock() && other.isFull() && other.Level > 0 && !other.Date.Before(c.oldest().Date):
@@ -187,7 +187,7 @@ func (c *chain) provenOlder(other *archive, future tape.Moment) bool {
 	// follows a dump that was.
 	for _, a := range slices.Concat(c.archives, c.unused) {
 		onTopsSide := !plausible(a.sortKey.Rank) || slices.Contains(c.archives, a)
-		if a != other && onTopsSide && (notBeforeOther(a.made()) || notBeforeOther(a.Follows)) {
+		if a != other && onTopsSide && (notBeforeOther(a.made()) || notBeforeOther(a.PreviousMade)) {
 			return true
 		}
 	}

@@ -55,8 +55,10 @@ func (d dumped) with(change func(*tape.Lineage)) dumped {
 
 func nothingLeftOut(l *tape.Lineage) { l.Inherited.Skipped = 0 }
 
-func ranked(day int) func(*tape.Lineage)  { return func(l *tape.Lineage) { l.Rank = noon(day) + 1 } }
-func follows(day int) func(*tape.Lineage) { return func(l *tape.Lineage) { l.Follows = noon(day) } }
+func ranked(day int) func(*tape.Lineage) { return func(l *tape.Lineage) { l.Rank = noon(day) + 1 } }
+func follows(day int) func(*tape.Lineage) {
+	return func(l *tape.Lineage) { l.PreviousMade = noon(day) }
+}
 func baseMade(day int) func(*tape.Lineage) {
 	return func(l *tape.Lineage) { l.BaseMade = uint32(noon(day) / tape.Second) }
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/warmdump/warmdump/ufs/volume"
 )
 
-// Source is a volume to compare a chain with. It should be opened without a disk cache.
-type Source struct {
+// Reference is a volume to compare a chain with. It should be opened without a disk cache.
+type Reference struct {
 	Name   string
 	Volume *volume.Volume
 	Live   bool // Live says that the volume is mounted read-write.
@@ -25,7 +25,7 @@ type volumeInventory struct {
 	volatile ufs.Bitmap // These have contents that can change under an unchanged inode, or that dump leaves out.
 }
 
-func (s *Source) read(ctx context.Context, dumped time.Time, r *report) (*volumeInventory, error) {
+func (s *Reference) read(ctx context.Context, dumped time.Time, r *report) (*volumeInventory, error) {
 	inodes := s.Volume.Super.Inodes()
 	v := &volumeInventory{inventory: inventory{tree: newTree()},
 		changed: ufs.NewBitmap(inodes), excluded: ufs.NewBitmap(inodes), volatile: ufs.NewBitmap(inodes)}
@@ -62,7 +62,7 @@ func (s *Source) read(ctx context.Context, dumped time.Time, r *report) (*volume
 }
 
 // classify fills v's bitmaps and divides the inodes into directories and other files, without reading their blocks.
-func (s *Source) classify(ctx context.Context, dumped int64, v *volumeInventory) (dirs, files ufs.Bitmap, _ error) {
+func (s *Reference) classify(ctx context.Context, dumped int64, v *volumeInventory) (dirs, files ufs.Bitmap, _ error) {
 	inodes := s.Volume.Super.Inodes()
 	dirs, files = ufs.NewBitmap(inodes), ufs.NewBitmap(inodes)
 	usedSinceDump := s.Live
@@ -82,7 +82,7 @@ func (s *Source) classify(ctx context.Context, dumped int64, v *volumeInventory)
 		if in.Flags&(ufs.FlagNoDump|ufs.FlagLog) != 0 {
 			v.excluded.Set(in.Ino)
 		}
-		if s.Volume.Super.Volatile(in) {
+		if s.Volume.Super.KernelWritten(in) {
 			v.volatile.Set(in.Ino)
 		}
 	}
@@ -94,7 +94,7 @@ func (s *Source) classify(ctx context.Context, dumped int64, v *volumeInventory)
 }
 
 // each reads inodes in the form that an archive has. It calls data for each part of a file's contents, and then end.
-func (s *Source) each(ctx context.Context, which ufs.Bitmap, data func(int64, []byte), end func(*tape.File)) error {
+func (s *Reference) each(ctx context.Context, which ufs.Bitmap, data func(int64, []byte), end func(*tape.File)) error {
 	var f *tape.File
 	for chunk, err := range s.Volume.Read(ctx, which) {
 		if err != nil {

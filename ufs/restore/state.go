@@ -92,7 +92,7 @@ func (c *chain) readTree(ctx context.Context, paths []string) *tree {
 			for _, data := range a.reader.Data() {
 				d.parse(a.reader.DirFormat(), data)
 			}
-			if f.Gone {
+			if f.Deleted {
 				c.gone[f.Ino] = true
 				continue
 			}
@@ -172,9 +172,9 @@ func (c *chain) reportFile(f *tape.File, links []link) {
 		switch {
 		case f.Loss != nil:
 			c.problem("%s: %v", l.path(), f.Loss)
-		case f.Gone:
+		case f.Deleted:
 			c.groupNote(goneNote, l.path())
-		case f.Cut:
+		case f.Truncated:
 			c.groupNote("truncated while the dump read it", l.path())
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // Verify reads every archive to its end, and checks that they form a chain in which every name leads to a file. A
 // single incremental may be verified without its base. Given a source, Verify also compares the final state with that
 // volume. Verdicts and differences go to print, and faults in the archives to o.Log.
-func Verify(ctx context.Context, o Options, source *Source, print func(string)) error {
+func Verify(ctx context.Context, o Options, source *Reference, print func(string)) error {
 	c, err := openChain(ctx, o)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func (c *chain) readInventory(ctx context.Context, withFiles bool) inventory {
 	}
 	for f := range c.files(ctx, inv.tree) {
 		sum, target := f.read(withFiles)
-		if f.Gone {
+		if f.Deleted {
 			continue
 		}
 		if f.Mode.Type() == ufs.TypeSymlink && f.Loss == nil {

@@ -63,9 +63,9 @@ type Lineage struct {
 	// BaseMade is when the base was made, in seconds, modulo 2^32. It is zero after dump -T, whose date need not be the
 	// date of any archive.
 	BaseMade uint32
-	// Follows is when the volume's previous dump was made. It is zero with --date, because the bytes of such an archive
+	// PreviousMade is when the volume's previous dump was made. It is zero with --date, because the bytes of such an archive
 	// must not depend on other dumps.
-	Follows Moment
+	PreviousMade Moment
 	// NewestChange is the latest ctime on the volume.
 	NewestChange Moment
 	// NewestUnchanged is the latest ctime of the inodes that an incremental leaves to its base. After dump -T, any dump
@@ -79,7 +79,7 @@ func (r fields) lineage() Lineage {
 		Origin:          Origin{ID: ID(r.u64(atID)), Made: Moment(r.u64(atMade)), Rank: Moment(r.u64(atRank))},
 		BaseID:          ID(r.u64(atBaseID)),
 		BaseMade:        r.u32(atBaseMade),
-		Follows:         Moment(r.u64(atFollows)),
+		PreviousMade:    Moment(r.u64(atFollows)),
 		NewestChange:    Moment(r.u64(atNewestChange)),
 		NewestUnchanged: Moment(r.u64(atNewestUnchanged)),
 		Inherited:       Inherited{r.u64(atSkipped), r.u32(atInheritedSum)},
@@ -90,7 +90,7 @@ func (r fields) putLineage(l *Lineage) {
 	r.put64(atID, uint64(l.ID))
 	r.put64(atMade, uint64(l.Made))
 	r.put64(atRank, uint64(l.Rank))
-	r.put64(atFollows, uint64(l.Follows))
+	r.put64(atFollows, uint64(l.PreviousMade))
 	r.put32(atBaseMade, l.BaseMade)
 	r.put64(atBaseID, uint64(l.BaseID))
 	r.put64(atNewestChange, uint64(l.NewestChange))

@@ -18,8 +18,8 @@ type Medium interface {
 	NextVolume() error
 }
 
-// Stream returns a Medium that writes a single volume of unlimited size to w.
-func Stream(w io.Writer) Medium { return stream{w} }
+// SingleVolume returns a Medium that writes a single volume of unlimited size to w.
+func SingleVolume(w io.Writer) Medium { return stream{w} }
 
 type stream struct{ io.Writer }
 

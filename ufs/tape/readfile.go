@@ -20,10 +20,10 @@ type File struct {
 	// The remaining fields are valid once Reader.Data has run to its end.
 	Attributes []Attribute
 	Loss       error // This says what is wrong with the contents or attributes, if anything.
-	// Gone says that the file was deleted while dump read a mounted volume. Cut says that it was truncated, in which
+	// Deleted says that the file was deleted while dump read a mounted volume. Truncated says that it was truncated, in which
 	// case its contents end at Length instead of Size.
-	Gone, Cut bool
-	Length    int64
+	Deleted, Truncated bool
+	Length             int64
 }
 
 // Attribute is an extended attribute. Its name has the form that hosts use, such as "user.x".
@@ -140,7 +140,7 @@ func (r *Reader) nextFileHeader() {
 	if r.h.Marks&MarkDamaged != 0 {
 		f.Loss = ErrUnreadable
 	}
-	if f.Gone, f.Cut = r.h.Marks&MarkGone != 0, r.h.Marks&MarkCut != 0; f.Cut {
+	if f.Deleted, f.Truncated = r.h.Marks&MarkGone != 0, r.h.Marks&MarkCut != 0; f.Truncated {
 		f.Length = int64(min(r.h.Sum, uint64(f.Size)))
 	}
 	f.before, f.slot = f.before+int64(r.h.Count), 0
@@ -164,7 +164,7 @@ func (r *Reader) endFile(slots int64) {
 	}
 	if slots < f.dataSlots {
 		f.Loss = ErrIncomplete
-	} else if err != nil && f.Loss == nil && !f.Gone && !f.Cut {
+	} else if err != nil && f.Loss == nil && !f.Deleted && !f.Truncated {
 		f.Loss = fmt.Errorf("extended attributes: %w", err)
 	}
 }

@@ -153,11 +153,11 @@ func (w *Writer) End(damaged bool) error {
 	return w.end(0, 0)
 }
 
-// EndGone finishes a file that has been deleted since the maps were made.
-func (w *Writer) EndGone() error { return w.end(MarkGone, 0) }
+// EndDeleted finishes a file that has been deleted since the maps were made.
+func (w *Writer) EndDeleted() error { return w.end(MarkGone, 0) }
 
-// EndCut finishes a file that was truncated to this length while it was read.
-func (w *Writer) EndCut(length int64) error { return w.end(MarkCut, length) }
+// EndTruncated finishes a file that was truncated to this length while it was read.
+func (w *Writer) EndTruncated(length int64) error { return w.end(MarkCut, length) }
 
 func (w *Writer) end(marks Marks, length int64) error {
 	if !w.checkInFile() {

@@ -34,12 +34,7 @@ func newMemoryMedium(t *testing.T, blockKiB int, room func() int) *memoryMedium 
 	return s
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func endless() int { return 1 << 30 }
 
@@ -275,7 +270,7 @@ func TestWriterSwapsBigEndianDirectoriesAndAttributes(t *testing.T) {
 		order.PutUint32(area[16:], 24)
 		info, out := writerInfo, new(bytes.Buffer)
 		info.Order, info.UFS1 = order, order == binary.BigEndian
-		w, _ := NewWriter(Stream(out), info, 10)
+		w, _ := NewWriter(SingleVolume(out), info, 10)
 		f := inputFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeDir, Size: 1536, ExtSize: 40}, spans: []Span{{Offset: 0, Length: 512}, {Offset: 512, Length: 1024}}, contents: dir, area: area}
 		if err := errors.Join(f.writeTo(w), w.Close()); err != nil || order.Uint32(area) != 16 {
 			t.Fatalf("%v; the caller's area begins %x", err, area[:4])
@@ -302,7 +297,7 @@ func TestWriterEstimates(t *testing.T) {
 		if c.dense {
 			f.spans, f.contents, allocated = []Span{{Offset: 0, Length: c.attr.Size}}, make([]byte, c.attr.Size), allocated+c.attr.Size
 		}
-		w, _ := NewWriter(Stream(io.Discard), writerInfo, 1)
+		w, _ := NewWriter(SingleVolume(io.Discard), writerInfo, 1)
 		must(t, errors.Join(w.Maps(ufs.NewBitmap(9000), nil), f.writeTo(w), w.Close()))
 		if want := FixedRecords(9000, 1) + FileRecords(&c.attr, allocated); w.Records() != want {
 			t.Errorf("%+v: %d records, estimated %d", c.attr, w.Records(), want)
@@ -325,7 +320,7 @@ func TestWriterRefusesMisuse(t *testing.T) {
 		"size is out":       func(w *Writer) error { _ = w.End(true); return w.Begin(&ufs.Attr{Mode: ufs.TypeFile, Size: -1}) },
 	} {
 		var out bytes.Buffer
-		w, _ := NewWriter(Stream(&out), writerInfo, 1)
+		w, _ := NewWriter(SingleVolume(&out), writerInfo, 1)
 		_ = w.Begin(&ufs.Attr{Ino: 7, Mode: ufs.TypeFile, Size: 2100, ExtSize: 8})
 		err := misuse(w)
 		if err == nil || !strings.Contains(err.Error(), want) || !errors.Is(w.Close(), err) || out.Len() > 0 {
@@ -344,7 +339,7 @@ func TestWriterGivesUpOnVolumesWithNoRoom(t *testing.T) {
 }
 
 func TestWriterDoesNotAllocate(t *testing.T) {
-	w, _ := NewWriter(Stream(io.Discard), writerInfo, 10)
+	w, _ := NewWriter(SingleVolume(io.Discard), writerInfo, 10)
 	attr, data := ufs.Attr{Mode: ufs.TypeFile, Size: 1 << 20}, make([]byte, 50000)
 	if n := testing.AllocsPerRun(100, func() {
 		_, _, _ = w.Begin(&attr), w.Data([]Span{{Offset: 0, Length: 50000}}, data), w.End(false)
@@ -359,7 +354,7 @@ func BenchmarkWriter(b *testing.B) {
 		size, data int64
 	}{{"empty", 0, 0}, {"45KiB", 45 << 10, 45 << 10}, {"8MiB", 8 << 20, 8 << 20}, {"512GiB-hole", 512 << 30, 0}} {
 		b.Run(c.name, func(b *testing.B) {
-			w, _ := NewWriter(Stream(io.Discard), writerInfo, 10)
+			w, _ := NewWriter(SingleVolume(io.Discard), writerInfo, 10)
 			attr, data := ufs.Attr{Mode: ufs.TypeFile, Size: c.size}, make([]byte, 256<<10)
 			b.SetBytes(FileRecords(&attr, c.data) * RecordSize)
 			for b.Loop() {

@@ -44,7 +44,7 @@ func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*D
 			}
 			d.Damage, d.cached = cmp.Or(d.Damage, c.Damage), d.cached || c.cached
 			switch {
-			case c.Gone:
+			case c.Deleted:
 				d = Directory{Inode: &ufs.Inode{Attr: ufs.Attr{Ino: c.Inode.Ino}}}
 			case c.Inode.Mode.Type() != ufs.TypeDir:
 			case c.Attrs:
@@ -63,7 +63,7 @@ func (v *Volume) Directories(ctx context.Context, which ufs.Bitmap) iter.Seq2[*D
 			default:
 				d.Data = append(d.Data, c.Data...)
 			}
-			if c.Cut {
+			if c.Truncated {
 				d.Data = d.Data[:min(int64(len(d.Data)), c.Length)]
 			} else if c.Last && d.Inode.Mode.Type() == ufs.TypeDir && int64(len(d.Data)) < c.Inode.Size {
 				d.Damage = cmp.Or(d.Damage, errDirectoryHole)

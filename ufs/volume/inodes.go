@@ -91,7 +91,7 @@ func (t *inodeTable) parse(ino ufs.Ino, raw []byte, readErr error, in *ufs.Inode
 
 func endsInData(s *ufs.Superblock, in *ufs.Inode) bool {
 	_, below, _ := s.Direct(in, nil, nil)
-	return slices.ContainsFunc(below, func(b ufs.Indirect) bool { return b.Logical+s.Span(b.Level) >= in.Size })
+	return slices.ContainsFunc(below, func(b ufs.Indirect) bool { return b.Logical+s.BytesMapped(b.Level) >= in.Size })
 }
 
 // usable reports whether a parsed inode holds a file that can be read.

@@ -70,7 +70,7 @@ func (m *Monitor) CheckAtRest(ctx context.Context) error {
 			return err
 		}
 		// A sector that has gone bad since the scan is no sign of a writer.
-		if !m.asScanned(f.Ino, f.Raw) && f.damage == nil && !v.Super.Volatile(&f.Inode) {
+		if !m.asScanned(f.Ino, f.Raw) && f.damage == nil && !v.Super.KernelWritten(&f.Inode) {
 			return fmt.Errorf("%w: inode %d has been rewritten", ErrNotAtRest, f.Ino)
 		}
 	}

@@ -45,7 +45,7 @@ func classOf(in *ufs.Inode, full bool) tier.Class {
 }
 
 // directBytes is how much of a file its inode points to without indirect blocks.
-func directBytes(s *ufs.Superblock) int64 { return 12 * s.Span(0) }
+func directBytes(s *ufs.Superblock) int64 { return 12 * s.BytesMapped(0) }
 
 func hasIndirect(s *ufs.Superblock, in *ufs.Inode) bool {
 	return in.Size > directBytes(s) && in.Flags&ufs.FlagSnapshot == 0
@@ -83,7 +83,7 @@ func (c *cutter) begin(f *file, template tier.Piece) {
 
 func (c *cutter) indirectPiece(b ufs.Indirect) tier.Piece {
 	p := c.template
-	p.Part = uint64(b.Level)<<partShift | uint64(b.Logical/c.v.Super.Span(0))
+	p.Part = uint64(b.Level)<<partShift | uint64(b.Logical/c.v.Super.BytesMapped(0))
 	p.Class, p.Once, p.Extents = tier.Metadata, false, []tier.Extent{tier.Extent(b.Extent)}
 	return p
 }
@@ -118,7 +118,7 @@ func (c *cutter) descend(depth int, from, to int64, yield func(ufs.Run) bool) bo
 		}
 	}
 	below := slices.DeleteFunc(c.below[depth], func(b ufs.Indirect) bool {
-		return b.Logical >= to || b.Logical+s.Span(b.Level) <= from
+		return b.Logical >= to || b.Logical+s.BytesMapped(b.Level) <= from
 	})
 	for i, block := range below {
 		if !c.follow(block) {

@@ -34,10 +34,10 @@ type Chunk struct {
 	First, Last bool
 	// Damage says why some of the file is zeros or missing.
 	Damage error
-	// Gone says that the file was deleted while it was read, and Cut that it was
+	// Deleted says that the file was deleted while it was read, and Truncated that it was
 	// truncated to Length. The file's later chunks say the same, and have no data.
-	Gone, Cut bool
-	Length    int64
+	Deleted, Truncated bool
+	Length             int64
 
 	// runs says where Data was read from. It is set only on a volume that may be written.
 	runs    []ufs.Run

@@ -48,14 +48,14 @@ type rereadPage struct {
 // checkChunk takes each chunk in turn, with a moment by which its bytes had been read.
 func (r *rechecker) checkChunk(ctx context.Context, c *Chunk, arrived time.Time) (err error) {
 	switch p := &r.previous; {
-	case !c.First && (p.Gone || p.Cut && !c.Attrs):
-		c.Gone, c.Spans, c.Data, c.Damage = p.Gone, nil, nil, nil
+	case !c.First && (p.Deleted || p.Truncated && !c.Attrs):
+		c.Deleted, c.Spans, c.Data, c.Damage = p.Deleted, nil, nil, nil
 	case c.cached && c.Damage == nil: // A cached copy was confirmed under the same inode when it was stored.
 	case len(c.runs) > 0 || hasIndirect(r.v.Super, c.Inode) && len(c.Spans) == 0:
 		err = r.compare(ctx, c, arrived)
 	}
-	if p := &r.previous; !c.First && p.Cut {
-		c.Cut, c.Length = true, p.Length
+	if p := &r.previous; !c.First && p.Truncated {
+		c.Truncated, c.Length = true, p.Length
 	}
 	r.previous = *c
 	return err
@@ -79,7 +79,7 @@ func (r *rechecker) compare(ctx context.Context, c *Chunk, arrived time.Time) er
 				return nil
 			}
 		case c.Inode.Succession(&now.Attr) == ufs.OtherFile:
-			c.Gone, c.Spans, c.Data, c.Damage = true, nil, nil, nil
+			c.Deleted, c.Spans, c.Data, c.Damage = true, nil, nil, nil
 			return nil
 		case c.Inode.Succession(&now.Attr) == ufs.UnknownFile:
 			c.markDamaged(ErrUnknownFile)
@@ -120,7 +120,7 @@ func (c *Chunk) markCut(now *file) {
 		start = 0
 	}
 	c.Length = max(start, min(now.Size, end))
-	c.Cut = c.Length < end || c.Attrs && now.ExtSize != c.Inode.ExtSize
+	c.Truncated = c.Length < end || c.Attrs && now.ExtSize != c.Inode.ExtSize
 }
 
 // inode returns an inode as it has been at some time after since. Reading a page

@@ -13,7 +13,7 @@ import (
 // made describes a dump of the volume "a" that ran at the given time. The volume last changed on day 1.
 func made(t *testing.T, f File, level int, at time.Time) Dump {
 	d, table, moment := dumpOf(t, f, "a", level, day(1)), must(f.Read(t.Context())), tape.MomentOf(at)
-	d.Origin, _ = table.Place("a", tape.Origin{ID: tape.ID(moment) + tape.ID(level), Made: moment, Rank: moment})
+	d.Origin, _ = table.AssignRank("a", tape.Origin{ID: tape.ID(moment) + tape.ID(level), Made: moment, Rank: moment})
 	return d
 }
 
@@ -76,8 +76,8 @@ func TestRanksRiseWhateverTheClockDoes(t *testing.T) {
 	if again := made(t, f, 0, day(3)); again.Compare(next.Origin) <= 0 {
 		t.Errorf("after another step back, %+v comes before %+v", again.Origin, next.Origin)
 	}
-	if latest := must(f.Read(t.Context())).Latest()[0]; !latest.Ran().Equal(day(4)) || !latest.Date.Equal(day(1)) {
-		t.Errorf("the latest ran at %v, with the date %v", latest.Ran(), latest.Date)
+	if latest := must(f.Read(t.Context())).Latest()[0]; !latest.MadeAt().Equal(day(4)) || !latest.Date.Equal(day(1)) {
+		t.Errorf("the latest ran at %v, with the date %v", latest.MadeAt(), latest.Date)
 	}
 }
 

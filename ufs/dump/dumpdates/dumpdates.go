@@ -58,7 +58,7 @@ func (f File) table(lines []line, side sidecar) (table Table) {
 			})
 			table.Entries = append(table.Entries, e)
 		case unreadableLine:
-			table.Unreadable = append(table.Unreadable, Problem{i + 1, l.text})
+			table.Unreadable = append(table.Unreadable, UnreadableLine{i + 1, l.text})
 		}
 	}
 	return table

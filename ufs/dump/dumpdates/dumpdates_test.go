@@ -15,6 +15,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
+
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func day(n int) time.Time { return time.Date(2026, time.June, n, 23, 0, 0, 0, time.UTC) }
@@ -26,12 +28,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Must
 
 func newFile(t *testing.T, content string) File {
 	t.Helper()
@@ -134,7 +131,7 @@ func TestRecordChangesOnlyItsOwnLines(t *testing.T) {
 		t.Errorf("the file was replaced, or has mode %v", after.Mode())
 	}
 	table := must(f.Read(t.Context()))
-	if diff := cmp.Diff([]Problem{{2, "no date here"}}, table.Unreadable); diff != "" {
+	if diff := cmp.Diff([]UnreadableLine{{2, "no date here"}}, table.Unreadable); diff != "" {
 		t.Error(diff)
 	}
 	for _, e := range table.Entries[1:] {

@@ -23,8 +23,8 @@ type Entry struct {
 	InDoubt bool
 }
 
-// Ran returns when the dump was made. For a volume at rest, Date can be much earlier.
-func (e Entry) Ran() time.Time { return cmp.Or(e.Made.Time(), e.Date) }
+// MadeAt returns when the dump was made. For a volume at rest, Date can be much earlier.
+func (e Entry) MadeAt() time.Time { return cmp.Or(e.Made.Time(), e.Date) }
 
 // origin returns the entry's Origin. If only the line is known, it derives one from the date.
 func (e Entry) origin() tape.Origin {
@@ -40,8 +40,8 @@ type Run struct {
 	tape.Origin
 }
 
-// Problem is a line that could not be parsed. Updates leave it in the file.
-type Problem struct {
+// UnreadableLine is a line that could not be parsed. Updates leave it in the file.
+type UnreadableLine struct {
 	Line int
 	Text string
 }
@@ -50,7 +50,7 @@ type Problem struct {
 type Table struct {
 	Entries    []Entry
 	Runs       []Run
-	Unreadable []Problem
+	Unreadable []UnreadableLine
 }
 
 // Base returns the dump that an incremental builds on: the latest trustworthy dump of that name at a lower level, or
@@ -81,7 +81,7 @@ func (e Entry) follows(lower Entry) bool {
 	if e.Census == "" {
 		return !e.Date.Before(lower.Date)
 	}
-	return lower.Census != "" || !e.Ran().Before(lower.Date)
+	return lower.Census != "" || !e.MadeAt().Before(lower.Date)
 }
 
 // LatestCensus returns the latest dump of a name that has a census, even if the stock dump has since replaced its line. It
@@ -104,8 +104,8 @@ func (t Table) Latest() []Entry {
 	return slices.CompactFunc(sorted, func(a, b Entry) bool { return a.Name == b.Name })
 }
 
-// Run returns the origin of the dump that made an archive, if there is a note of it.
-func (t Table) Run(name string, id tape.ID) (tape.Origin, bool) {
+// OriginOf returns the origin of the dump that made an archive, if there is a note of it.
+func (t Table) OriginOf(name string, id tape.ID) (tape.Origin, bool) {
 	i := slices.IndexFunc(t.Runs, func(run Run) bool { return run.ID == id && run.NameHash == hashName(name) })
 	if i < 0 {
 		return tape.Origin{}, false
@@ -113,9 +113,9 @@ func (t Table) Run(name string, id tape.ID) (tape.Origin, bool) {
 	return t.Runs[i].Origin, true
 }
 
-// Place returns o with a rank that orders it after all known dumps of the name, even if the clock has been set back. It
+// AssignRank returns o with a rank that orders it after all known dumps of the name, even if the clock has been set back. It
 // also returns when the latest of those dumps was made.
-func (t Table) Place(name string, o tape.Origin) (_ tape.Origin, follows tape.Moment) {
+func (t Table) AssignRank(name string, o tape.Origin) (_ tape.Origin, follows tape.Moment) {
 	var latest tape.Origin
 	for _, run := range t.Runs {
 		if run.NameHash == hashName(name) && run.Compare(latest) > 0 {

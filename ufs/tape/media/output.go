@@ -23,14 +23,14 @@ const minVolume = 2 * tape.RecordSize
 
 // Options say where an archive goes. Either Names or Pipe is set.
 type Options struct {
-	Names     []string // Each volume is named by "-", a path, or [user@]host:path.
-	Pipe      string   // This shell command is run for each volume.
-	BlockKiB  int
-	VolumeKiB int64                      // This limits a volume before compression. Zero means no limit.
-	Compress  string                     // This is "", "zstd" or "gzip".
-	Source    os.FileInfo                // An output that overlaps the source is refused.
-	Live      os.FileInfo                // If Source is a snapshot, this is its volume. It is refused too.
-	Ask       func(question string) bool // This is nil if there is no terminal.
+	Names      []string // Each volume is named by "-", a path, or [user@]host:path.
+	Pipe       string   // This shell command is run for each volume.
+	BlockKiB   int
+	VolumeKiB  int64                      // This limits a volume before compression. Zero means no limit.
+	Compress   string                     // This is "", "zstd" or "gzip".
+	Source     os.FileInfo                // An output that overlaps the source is refused.
+	SnapshotOf os.FileInfo                // If Source is a snapshot, this is its volume. It is refused too.
+	Ask        func(question string) bool // This is nil if there is no terminal.
 	// MakeRoom, if set, is called when the disk under a plain file is full. It reports whether it has freed space, in
 	// which case the write is retried.
 	MakeRoom func() bool

@@ -100,7 +100,7 @@ func writeSample(m tape.Medium, blockKiB int) error {
 func sampleBytes(t *testing.T, blockKiB int) []byte {
 	t.Helper()
 	var b bytes.Buffer
-	must(t, writeSample(tape.Stream(&b), blockKiB))
+	must(t, writeSample(tape.SingleVolume(&b), blockKiB))
 	return b.Bytes()
 }
 
@@ -161,12 +161,7 @@ func checkRestore(t *testing.T, prefix string, blockKiB int) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func checkError(t *testing.T, err error, want string) {
 	t.Helper()

@@ -81,7 +81,7 @@ func resolveTargets(o *Options) ([]target, error) {
 		if t.kind == kindRemote || host != "" {
 			err = t.resolveRemote(host)
 		} else {
-			err = t.resolveLocal(o.Source, o.Live)
+			err = t.resolveLocal(o.Source, o.SnapshotOf)
 		}
 		switch {
 		case err != nil:

@@ -168,7 +168,7 @@ func (h *Host) dump(r *Run, source string, cache *tier.Cache, o dump.Options, ou
 		h.Prepared()
 	}
 	r.Date, r.Base, r.Origin, r.Estimate = plan.Date, plan.Base, plan.Lineage.Origin, plan.Records
-	if r.Result, err = plan.Write(ctx, tape.Stream(out)); err != nil {
+	if r.Result, err = plan.Write(ctx, tape.SingleVolume(out)); err != nil {
 		return err
 	}
 	var census bytes.Buffer

@@ -51,7 +51,7 @@ func (fs *FS) follow(in *inode, s slot, fill int64) int64 {
 // blockRoom returns the space that the block at logical takes in a file of size bytes.
 // Only a file without indirect blocks ends in fragments.
 func (fs *FS) blockRoom(size, logical int64) int64 {
-	block := fs.Super.Span(0)
+	block := fs.Super.BytesMapped(0)
 	if size > directBlocks*block {
 		return block
 	}
@@ -60,7 +60,7 @@ func (fs *FS) blockRoom(size, logical int64) int64 {
 
 // locate returns the volume offset of a byte of the file. In a hole it allocates a block if fill is set, or returns 0.
 func (fs *FS) locate(in *inode, logical int64, fill bool) int64 {
-	block := fs.Super.Span(0)
+	block := fs.Super.BytesMapped(0)
 	within := logical % block
 	var room int64
 	if fill {
@@ -69,8 +69,8 @@ func (fs *FS) locate(in *inode, logical int64, fill bool) int64 {
 	level, s := 0, fs.inodeSlot(in, logical/block)
 	if logical >= directBlocks*block {
 		logical -= directBlocks * block
-		for level = 1; logical >= fs.Super.Span(level); level++ {
-			logical -= fs.Super.Span(level)
+		for level = 1; logical >= fs.Super.BytesMapped(level); level++ {
+			logical -= fs.Super.BytesMapped(level)
 		}
 		s = fs.inodeSlot(in, int64(directBlocks+level-1))
 	}
@@ -82,13 +82,13 @@ func (fs *FS) locate(in *inode, logical int64, fill bool) int64 {
 		if level == 0 {
 			return offset + within
 		}
-		s = fs.nthSlot(slot(offset), logical%fs.Super.Span(level)/fs.Super.Span(level-1))
+		s = fs.nthSlot(slot(offset), logical%fs.Super.BytesMapped(level)/fs.Super.BytesMapped(level-1))
 	}
 }
 
 // write stores data in a file. In a hole it allocates blocks if fill is set, and otherwise fails.
 func (fs *FS) write(in *inode, logical int64, data []byte, fill bool) {
-	block := fs.Super.Span(0)
+	block := fs.Super.BytesMapped(0)
 	for len(data) > 0 {
 		n := min(int64(len(data)), block-logical%block)
 		offset := fs.locate(in, logical, fill)
@@ -110,14 +110,14 @@ func (fs *FS) extend(in *inode, logical int64, data []byte) {
 
 // resize truncates a file, or extends it with a hole. The bytes past the end in its last block are kept zero.
 func (fs *FS) resize(in *inode, size int64) {
-	block, old := fs.Super.Span(0), in.Size
-	if size < 0 || size > directBlocks*block+fs.Super.Span(1)+fs.Super.Span(2)+fs.Super.Span(3) {
+	block, old := fs.Super.BytesMapped(0), in.Size
+	if size < 0 || size > directBlocks*block+fs.Super.BytesMapped(1)+fs.Super.BytesMapped(2)+fs.Super.BytesMapped(3) {
 		fs.failf("no file has %d bytes", size)
 	}
 	for i, logical := int64(0), int64(0); size < old && logical < old; i++ {
 		level := max(int(i)-directBlocks+1, 0)
 		fs.freeBlocks(in, fs.inodeSlot(in, i), level, logical, size)
-		logical += fs.Super.Span(level)
+		logical += fs.Super.BytesMapped(level)
 	}
 	in.Size = size
 	kept := min(old, size)
@@ -144,12 +144,12 @@ func (fs *FS) resize(in *inode, size int64) {
 // freeBlocks frees the blocks at and below s that lie wholly past size. The block at s starts at file offset logical.
 func (fs *FS) freeBlocks(in *inode, s slot, level int, logical, size int64) {
 	offset := fs.pointer(s)
-	if offset == 0 || logical+fs.Super.Span(level) <= size {
+	if offset == 0 || logical+fs.Super.BytesMapped(level) <= size {
 		return
 	}
 	if level > 0 {
-		span := fs.Super.Span(level - 1)
-		for i := int64(0); i*span < fs.Super.Span(level) && logical+i*span < in.Size; i++ {
+		span := fs.Super.BytesMapped(level - 1)
+		for i := int64(0); i*span < fs.Super.BytesMapped(level) && logical+i*span < in.Size; i++ {
 			fs.freeBlocks(in, fs.nthSlot(slot(offset), i), level-1, logical+i*span, size)
 		}
 	}
@@ -160,7 +160,7 @@ func (fs *FS) freeBlocks(in *inode, s slot, level int, logical, size int64) {
 }
 
 func (fs *FS) setAttrArea(in *inode, area []byte) {
-	block := fs.Super.Span(0)
+	block := fs.Super.BytesMapped(0)
 	if len(area) > 0 && fs.Super.Version == 1 || int64(len(area)) > 2*block {
 		fs.failf("no room for %d bytes of extended attributes", len(area))
 	}

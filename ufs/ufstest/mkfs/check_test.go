@@ -25,8 +25,8 @@ func checkConsistency(t *testing.T, fs *FS, emptyFree int64) {
 		extents, _ := super.AttrExtents(in, nil)
 		runs, indirect := image.Map(in)
 		for _, run := range runs {
-			if in.Size > directBlocks*super.Span(0) {
-				run.Length = roundUp(run.Length, super.Span(0))
+			if in.Size > directBlocks*super.BytesMapped(0) {
+				run.Length = roundUp(run.Length, super.BytesMapped(0))
 			}
 			extents = append(extents, run.Extent)
 		}

@@ -101,11 +101,11 @@ func TestHolesThroughEveryLevel(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fs := New(t, o)
 			emptyFree := fs.Free()
-			file, edge := fs.WriteFile("sparse", nil), directBlocks*fs.Super.Span(0)
+			file, edge := fs.WriteFile("sparse", nil), directBlocks*fs.Super.BytesMapped(0)
 			var edges []int64
 			for level := 1; level <= 3; level++ {
 				file.WriteAt([]byte{'<', byte(level)}, edge-1)
-				edges, edge = append(edges, edge), edge+fs.Super.Span(level)
+				edges, edge = append(edges, edge), edge+fs.Super.BytesMapped(level)
 			}
 			file.WriteAt([]byte{'$'}, edge-1)
 			fs.Sync()

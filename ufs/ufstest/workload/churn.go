@@ -21,7 +21,7 @@ func Churn(fs *mkfs.FS, r *rand.Rand) {
 	for range 20 + r.IntN(40) {
 		c.listPaths()
 		switch {
-		case fs.Free() < max(fs.Super.Size/4, 48*fs.Super.Span(0)) || c.paths > int(min(fs.Super.Inodes()/2, 300)):
+		case fs.Free() < max(fs.Super.Size/4, 48*fs.Super.BytesMapped(0)) || c.paths > int(min(fs.Super.Inodes()/2, 300)):
 			c.remove()
 		case len(c.files) < 4:
 			c.addFile()
@@ -147,7 +147,7 @@ func (c *churn) recreate() {
 	path := pick(c.Rand, c.files)
 	before := c.fs.At(path).Stat()
 	c.fs.Remove(path)
-	c.fs.WriteFile(path, c.next(int(min(before.Size, 14*c.fs.Super.Span(0))))).Chtimes(before.Atime.Time(), before.Mtime.Time())
+	c.fs.WriteFile(path, c.next(int(min(before.Size, 14*c.fs.Super.BytesMapped(0))))).Chtimes(before.Atime.Time(), before.Mtime.Time())
 }
 
 func (c *churn) truncate() { c.anyFile().Truncate(int64(c.size())) }
@@ -162,11 +162,11 @@ func (c *churn) punchTail() {
 // writeFar writes near the start of the single indirect block's range, or of the double one's if that is within 16 MiB.
 func (c *churn) writeFar() {
 	super := c.fs.Super
-	at := 12 * super.Span(0)
-	if super.Span(1) <= 16*mib {
-		at += c.Int64N(2) * super.Span(1)
+	at := 12 * super.BytesMapped(0)
+	if super.BytesMapped(1) <= 16*mib {
+		at += c.Int64N(2) * super.BytesMapped(1)
 	}
-	c.anyFile().WriteAt(c.next(1+c.IntN(2*super.BlockSize)), at+(c.Int64N(9)-3)*super.Span(0)/2)
+	c.anyFile().WriteAt(c.next(1+c.IntN(2*super.BlockSize)), at+(c.Int64N(9)-3)*super.BytesMapped(0)/2)
 }
 
 func nested(a, b string) bool {

@@ -59,7 +59,7 @@ func TestAgedIsFullAndScattered(t *testing.T) {
 			backward++
 		}
 		previous = runs[0].Offset
-		if in.Size > image.Super.Span(0) {
+		if in.Size > image.Super.BytesMapped(0) {
 			multiBlock++
 			split += float64(min(len(runs)-1, 1))
 		}

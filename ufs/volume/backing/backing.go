@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"slices"
 	"syscall"
 )
 
@@ -122,10 +123,8 @@ func overlaps(l layout, output, source object) bool {
 		return l.beneath(o)
 	})
 	for _, w := range written {
-		for _, n := range needed {
-			if w.intersects(n) {
-				return true
-			}
+		if slices.ContainsFunc(needed, w.intersects) {
+			return true
 		}
 	}
 	return false
