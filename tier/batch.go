@@ -57,8 +57,8 @@ type batch struct {
 	// arrived runs when every load has its bytes, just before done is closed.
 	arrived func()
 	done    chan struct{}
-	// stored, if it is not nil, is closed once a spiller is done with the batch.
-	stored    chan struct{}
+	// freed, if it is not nil, is closed once the batch's memory is back in the budget.
+	freed     chan struct{}
 	arrivedAt time.Time
 }
 

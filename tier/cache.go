@@ -107,7 +107,7 @@ func (c *Cache) Reserve(bytes int64) {
 	c.ram.Reserve(bytes)
 }
 
-// Spare returns the part of the RAM budget that is not reserved or held by reads in progress.
+// Spare returns the part of the RAM budget that is not claimed by the client, a stream or a read in progress.
 func (c *Cache) Spare() int64 { return c.budget.free.Load() }
 
 // Stats sums the counters of every volume that this cache has opened.

@@ -235,6 +235,8 @@ func (v *Volume) release(b *batch) {
 	case b.window != nil:
 		b.window.remove(b)
 	default:
-		v.cache.budget.claim(-b.size)
+		if v.cache.budget.claim(-b.size); b.freed != nil {
+			close(b.freed)
+		}
 	}
 }

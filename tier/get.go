@@ -10,7 +10,17 @@ import (
 func (v *Volume) Get(ctx context.Context, p Piece) ([]byte, error) {
 	b := &batch{urgent: true}
 	b.add(&p, p.length())
-	v.cache.budget.claim(b.size)
+	// Get is never refused memory. If it overdraws the budget, it waits until the piece has been
+	// stored, so that a slow disk tier cannot make a queue of such pieces.
+	if v.cache.budget.claim(b.size); v.cache.Spare() < 0 {
+		b.freed = make(chan struct{})
+		defer func() {
+			select {
+			case <-b.freed:
+			case <-ctx.Done():
+			}
+		}()
+	}
 	v.plan(b)
 	v.fetch(b)
 	return b.loads[0].wait(ctx)

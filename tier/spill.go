@@ -16,11 +16,6 @@ func (v *Volume) spill(b *batch) {
 	if b.window == nil {
 		// The RAM tier may evict the pieces while the queue still holds them.
 		v.cache.ram.Reserve(b.heap)
-		// Get is never refused memory, so it has to wait here when the spillers fall behind.
-		if b.urgent && v.cache.Spare() < 0 {
-			b.stored = make(chan struct{})
-			defer func() { <-b.stored }()
-		}
 	}
 	if b.users.Add(1); !v.toSpill.send(b) {
 		v.endSpill(b)
@@ -41,9 +36,6 @@ func (v *Volume) store(b *batch) {
 func (v *Volume) endSpill(b *batch) {
 	if b.window == nil {
 		v.cache.ram.Reserve(-b.heap)
-	}
-	if b.stored != nil {
-		close(b.stored)
 	}
 	v.release(b)
 }

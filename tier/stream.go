@@ -31,8 +31,8 @@ type tagged[T any] struct {
 // with it. A piece may be empty, to carry a tag alone.
 //
 // The stream takes pieces on another goroutine, and runs ahead of the caller's loop by
-// up to ahead bytes, as far as the RAM budget allows. If ctx ends or the volume is
-// closed, the last result has the cause as its error, and a zero tag.
+// up to ahead bytes or 2 MiB, whichever is more, as far as the RAM budget allows. If ctx
+// ends or the volume is closed, the last result has the cause as its error, and a zero tag.
 func Stream[T any](ctx context.Context, v *Volume, ahead int64, pieces iter.Seq2[Piece, T]) iter.Seq2[T, Result] {
 	return func(yield func(T, Result) bool) {
 		var none T

@@ -267,6 +267,26 @@ func TestOnlyConfirmedPiecesAreCommitted(t *testing.T) {
 	}
 }
 
+func TestReadersGoOnWhenTheBudgetIsUsedUp(t *testing.T) {
+	d := newDisk(t)
+	v := d.open(MinRAM)
+	reserved := v.cache.Spare()
+	v.cache.Reserve(reserved)
+	for _, p := range shuffled(20, 200<<10, 256<<10, Piece{Version: 1}) {
+		if _, err := v.Get(t.Context(), p); err != nil || v.cache.Spare() != 0 {
+			t.Fatalf("Get left the budget at %d, with error %v", v.cache.Spare(), err)
+		}
+	}
+	d.stream(v, shuffled(20, 200<<10, 256<<10, Piece{Once: true}))
+	v.cache.Reserve(-reserved)
+
+	// A piece that arrives after Close cannot be stored, and must still give its memory back.
+	v.Close()
+	d.resident = true
+	_, _ = v.Get(t.Context(), Piece{Version: 2, Extents: []Extent{{Length: 100}}})
+	d.wantAllRAMBack(v)
+}
+
 func TestGuard(t *testing.T) {
 	d := newDisk(t)
 	v := d.open(MinRAM)

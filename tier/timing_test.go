@@ -128,6 +128,24 @@ func TestClosingEndsEveryReader(t *testing.T) {
 	}
 }
 
+func TestClosingWaitsOnlyForASourceThatAnswers(t *testing.T) {
+	for delay, finishes := range map[time.Duration]bool{sourcePatience / 2: true, forever: false} {
+		synctest.Test(t, func(t *testing.T) {
+			d := slowDisk(t, 512)
+			d.delay = delay
+			v := d.open(MinRAM)
+			v.Close()
+			if finishes != v.runUnlessStalled(func() {
+				for range 10 {
+					_ = v.ReadSource(t.Context(), make([]byte, 512), 0)
+				}
+			}) {
+				t.Errorf("with reads of %v, want finishing to be %t", delay, finishes)
+			}
+		})
+	}
+}
+
 func TestCancellingLeavesAStalledSource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := slowDisk(t, 8<<20)

@@ -84,7 +84,7 @@ func (c *Cache) Volume(name string, src source.Source, o VolumeOptions) *Volume 
 func (v *Volume) SetGuard(unchanged func(context.Context) bool) { v.guard.Store(&unchanged) }
 
 // Close stores and commits what has been read. Streams end with [fs.ErrClosed], and so do
-// reads that need the source. Close does not wait for a source that has stopped answering.
+// reads that need the source. If the source has stopped answering, Close waits a few seconds at most.
 func (v *Volume) Close() {
 	v.closeOnce.Do(func() {
 		v.beginClose(fs.ErrClosed)

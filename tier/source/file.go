@@ -147,20 +147,25 @@ func (f *File) Read(ctx context.Context, p []byte, offset int64) error {
 		return context.Cause(ctx)
 	}
 	done := make(chan error, 1)
-	go func() {
-		read, unit := f.ReadAt, f.Hints().Alignment
-		if length := int64(len(p)); ((f.start+offset)|length|int64(address(p)))&(unit-1) == 0 && offset+length <= f.size {
-			read = f.readDirect
-		}
-		_, err := read(p, offset)
-		done <- err
-	}()
+	go func() { done <- f.read(p, offset) }()
 	select {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+func (f *File) read(p []byte, offset int64) error {
+	length := int64(len(p))
+	if ((f.start+offset)|length|int64(address(p)))%f.Hints().Alignment == 0 && offset+length <= f.size {
+		// An image is tried again through the page cache, since its file system may demand a larger alignment.
+		if _, err := f.readDirect(p, offset); err == nil || f.device {
+			return err
+		}
+	}
+	_, err := f.ReadAt(p, offset)
+	return err
 }
 
 // ReadAt implements io.ReaderAt. It reads no sector outside the range, so it

@@ -56,6 +56,11 @@ func TestImageAndSection(t *testing.T) {
 	f := open(t, path)
 	checkReads(t, f, data)
 	checkReads(t, f.Section(17*512, 50_000), data[17*512:][:50_000])
+
+	// Some file systems open a file for direct I/O, and then refuse the reads.
+	refusing := *f
+	refusing.direct = nil
+	checkReads(t, &refusing, data)
 }
 
 func TestDeviceWithLargeSectors(t *testing.T) {

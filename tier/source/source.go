@@ -34,7 +34,7 @@ type Source interface {
 }
 
 // Hints describes a source to the read planner. Hints affect speed and the extent
-// of a loss, but never the bytes that are read. Any field may be left zero.
+// of a loss, but never the bytes that the cache returns. Any field may be left zero.
 type Hints struct {
 	// Sector is the smallest unit that can fail to be read.
 	Sector int64

@@ -53,7 +53,7 @@ type State struct {
 	Salt    uint64 `json:"salt"`
 	DirSalt uint64 `json:"dir_salt"`
 	Image   uint64 `json:"image"`
-	// Stamp is the stamp of the last run that checked the large files.
+	// Stamp is the rerun stamp (see Decision) of the last run that checked the large files.
 	Stamp        uint64    `json:"stamp"`
 	ID           [2]uint32 `json:"id"`
 	LastWrite    int64     `json:"last_write"`

@@ -29,7 +29,7 @@ type change func(*night)
 func unchanged(*night) {}
 
 // run returns the decision of a night, and its verdict on the file. Unless it is changed, the volume is a clean image.
-func run(last *fresh.State, nonce uint64, changes ...change) (*fresh.Decision, fresh.Verdict) {
+func run(t *testing.T, last *fresh.State, nonce uint64, changes ...change) (*fresh.Decision, fresh.Verdict) {
 	n := night{
 		Evidence: fresh.Evidence{Now: tuesday, Nonce: nonce, Full: true, Source: fresh.Source{
 			Image: 1, Super: &ufs.Superblock{Version: 2, Clean: true, LastWrite: monday},
@@ -51,7 +51,11 @@ func run(last *fresh.State, nonce uint64, changes ...change) (*fresh.Decision, f
 	}
 	n.Inodes = summariser.Summary()
 	d := fresh.Decide(last, n.Evidence)
-	return d, d.Judge(&in, n.File)
+	v, digest := d.Judge(&in, n.File), uint32(n.Super.Digest(in.Raw, 0))
+	if !d.Describes(v.Version, digest) || d.Describes(v.Version, digest+1) || v.Trust == tier.RAMOnly && v.Stamp != nonce {
+		t.Errorf("%+v does not describe just its inode, or would be believed in RAM by another run", v)
+	}
+	return d, v
 }
 
 func all(changes ...change) change {
@@ -66,12 +70,13 @@ func written(n *night)      { n.Image, n.Super.LastWrite = 2, monday.Add(time.Ho
 func touched(n *night)      { n.Image++ }
 func device(n *night)       { n.Image, n.Device = 0, true }
 func unclean(n *night)      { n.Super.Clean = false }
-func mountedHere(n *night)  { n.MountedHere, n.Super.Clean = true, false }
+func mountedHere(n *night)  { n.MountedHere = true }
 func remounted(n *night)    { n.Super.LastMount = tuesday }
 func incremental(n *night)  { n.Full = false }
 func large(n *night)        { n.file.Size = fresh.LargeFile }
 func justChanged(n *night)  { n.file.Ctime.Sec = monday.Add(-fresh.SettleTime).Unix() }
 func wholeSeconds(n *night) { n.old.Ctime.Nsec, n.newest.Ctime.Nsec, n.file.Ctime.Nsec = 0, 0, 0 }
+func allChanged(n *night)   { n.old.Ctime.Nsec, n.newest.Ctime.Nsec, n.file.Ctime.Nsec = 2, 2, 2 }
 func directory(n *night)    { n.file.Mode, n.LinkCheck = ufs.TypeDir, fresh.LinksChecked }
 func noLinkCheck(n *night)  { n.LinkCheck = fresh.LinksUnchecked }
 func linksDiffer(n *night)  { n.LinkCheck = fresh.LinksDiffer }
@@ -107,9 +112,12 @@ func TestRules(t *testing.T) {
 		{"4: nor is a new superblock", all(large, device), func(n *night) { n.Super.Raw = []byte{1} }, reread, fresh.LargeFilesSuspect},
 		{"4: nor a change of any inode", all(large, device), func(n *night) { n.newest.Ctime.Sec++ }, reread, fresh.LargeFilesSuspect},
 		{"4: an unclean volume has no rerun", all(large, device, unclean), unchanged, reread, fresh.LargeFilesSuspect},
+		{"4: nor has a mounted one", all(large, device, mountedHere), unchanged, reread, fresh.LargeFilesSuspect},
+		{"4: nor has an image whose timestamps prove nothing", all(large, func(n *night) { n.Image = 0 }), unchanged, reread, fresh.LargeFilesSuspect},
 		{"4: an incremental believes large files", large, all(written, incremental), believed, fresh.InodeUnchanged},
 
 		{"5: another fs_id is another volume", unchanged, func(n *night) { n.Super.ID[1]++ }, reread, fresh.OtherVolume},
+		{"5: some sampled inode must be as it was", unchanged, all(written, allChanged), reread, fresh.NotShownSame},
 		{"5: whole seconds will do in an untouched image", wholeSeconds, unchanged, believed, fresh.InodeUnchanged},
 		{"5: but not in a touched one", wholeSeconds, touched, reread, fresh.NotShownSame},
 		{"5: and never on a device", all(wholeSeconds, device), unchanged, reread, fresh.NotShownSame},
@@ -119,11 +127,12 @@ func TestRules(t *testing.T) {
 		{"6: the newest ctime went back", unchanged, func(n *night) { n.newest = n.old }, reread, fresh.RolledBack},
 		{"6: a sampled ctime went back", unchanged, func(n *night) { n.old.Ctime.Nsec-- }, reread, fresh.RolledBack},
 		{"6: the clean flag changed", unchanged, unclean, reread, fresh.CleanFlagChanged},
-		{"6: unless it is mounted here", unchanged, mountedHere, believed, fresh.InodeUnchanged},
+		{"6: unless it is mounted here", unchanged, all(unclean, mountedHere), believed, fresh.InodeUnchanged},
 		{"6: the fsck flag changed", unchanged, func(n *night) { n.Super.NeedsCheck = true }, reread, fresh.FsckFlagChanged},
 		{"6: directories that agree with the links are believed", directory, written, believed, fresh.InodeUnchanged},
 		{"6: but not after an unclean volume is mounted anew", all(directory, unclean), remounted, reread, fresh.Remounted},
 		{"6: files are still believed then", unclean, remounted, believed, fresh.Remounted},
+		{"6: as are directories, if it was clean", directory, remounted, believed, fresh.InodeUnchanged},
 		{"6: directories that disagree are read again", all(directory, device), linksDiffer, reread, fresh.DirectoryUnverified},
 		{"6: a mount believes them in a rerun", all(directory, noLinkCheck), unchanged, believed, fresh.DirectoryUnverified},
 		{"6: and only then", all(directory, noLinkCheck), written, reread, fresh.DirectoryUnverified},
@@ -131,16 +140,40 @@ func TestRules(t *testing.T) {
 
 		{"7: a file with damaged pointers is never cached", func(n *night) { n.ExtentsDamaged = true }, unchanged, reread, fresh.Damaged},
 		{"a refresh believes nothing", unchanged, func(n *night) { n.Refresh = true }, reread, fresh.Refreshed},
-		{"nor does an audit", unchanged, func(n *night) { n.Audit = true }, reread, fresh.Auditing},
+		{"nor does an audit", unchanged, all(allChanged, touched, func(n *night) { n.Audit = true }), reread, fresh.Auditing},
 	} {
-		first, stored := run(nil, 1001, c.both)
-		second, wanted := run(fresh.ParseState(first.Next.Encode()), 1002, c.both, c.second)
-		// The discarding of records is not counted on, because a new salt must be enough.
-		got := stored.Trust != tier.RAMOnly && wanted.Trust != tier.RAMOnly && stored.Version == wanted.Version &&
-			(wanted.Trust == tier.ByVersion || stored.Stamp == wanted.Stamp)
-		if reason := cmp.Or(second.Reason, wanted.Reason); got != c.believed || reason != c.reason {
-			t.Errorf("rule %s: believed is %t, because %q", c.rule, got, reason)
+		d, stored := run(t, nil, 1, c.both)
+		// The third night repeats the second, and must not come to another view of the first one's copy.
+		for night := uint64(2); night <= 3; night++ {
+			var wanted fresh.Verdict
+			d, wanted = run(t, fresh.ParseState(d.Next.Encode()), night, c.both, c.second)
+			// The discarding of records is not counted on, because a new salt must be enough.
+			got := stored.Trust != tier.RAMOnly && wanted.Trust != tier.RAMOnly && stored.Version == wanted.Version &&
+				(wanted.Trust == tier.ByVersion || stored.Stamp == wanted.Stamp)
+			if reason := cmp.Or(d.Reason, wanted.Reason); got != c.believed || night == 2 && reason != c.reason {
+				t.Errorf("rule %s: on night %d, believed is %t, because %q", c.rule, night, got, reason)
+			}
 		}
+	}
+}
+
+func TestSamplesAreTheNewestInodesAndOthers(t *testing.T) {
+	const inodes, perKind = 5000, 48
+	summariser := fresh.NewSummariser(nil)
+	for ino := range ufs.Ino(inodes) {
+		summariser.Add(&ufs.Inode{Attr: ufs.Attr{Ino: ino, Ctime: ufs.Time{Sec: int64(ino), Nsec: 1}}}, 0)
+	}
+	samples := summariser.Summary().Samples
+	if n := len(samples); n < 2*perKind-5 || n > 2*perKind || samples[n-perKind].Ino != inodes-perKind || samples[0].Ino > inodes/4 {
+		t.Errorf("got %v", samples)
+	}
+}
+
+func TestTheStateOfVersion1IsReadWhole(t *testing.T) {
+	const stored = `{"salt":1,"dir_salt":2,"image":3,"stamp":4,"id":[5,6],"last_write":7,"last_mount":8,"newest_ctime":9,` +
+		`"clean":true,"needs_check":true,"witnesses":[{"i":10,"t":11}]}`
+	if got := fresh.ParseState([]byte(stored)).Encode(); string(got) != stored {
+		t.Errorf("got %s", got)
 	}
 }
 

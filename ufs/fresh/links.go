@@ -15,8 +15,8 @@ const (
 	LinksDiffer
 )
 
-// RefutesDirectories reports whether the directories must be read again. They were read under
-// [LinksChecked], at least partly from the cache if anyCached, and their entries add up to sum.
+// RefutesDirectories reports whether the directories must be read again from the source. sum is the
+// total of [LinkCounts.Sum] over all of them, and anyCached says that some came from the cache.
 func (d *Decision) RefutesDirectories(links *LinkCounts, sum uint64, anyCached bool) bool {
 	return sum != links.want && anyCached && !d.Discard
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/warmdump/warmdump/ufs"
 )
 
-// samplesPerKind is how many of the newest inodes, and how many random ones, are saved for the next run.
+// samplesPerKind is how many of the newest inodes, and how many scattered ones, are saved for the next run.
 const samplesPerKind = 48
 
 // Summary is what the rules need to know of a volume's inodes.
@@ -22,7 +22,8 @@ type Summary struct {
 	// AnyLarge says that some file has at least the size LargeFile.
 	AnyLarge bool
 	// Samples are the inodes that the next run will look at again, by rising number. They are the
-	// newest, whose changes a rollback would undo, and a random choice, of which some will last.
+	// newest, whose changes a rollback would undo, and some that are picked by a hash of their numbers
+	// from those with nanoseconds, of which a few will stay unchanged.
 	Samples []Sample
 	// Resampled has those of the last run's samples that are still in use.
 	Resampled []Resample
@@ -49,8 +50,8 @@ func (r Resample) showsSameVolume() bool { return nanoseconds(r.Today) == r.Last
 
 // Summariser makes a Summary from the inodes of a scan.
 type Summariser struct {
-	summary        Summary
-	newest, random topSamples
+	summary           Summary
+	newest, scattered topSamples
 	// ahead has the last run's samples that the scan has yet to reach.
 	ahead []Sample
 }
@@ -74,7 +75,7 @@ func (z *Summariser) Add(in *ufs.Inode, digest uint64) {
 	sample := Sample{Ino: in.Ino, Ctime: nanoseconds(in.Ctime)}
 	z.newest.offer(sample, sample.Ctime)
 	if in.Ctime.Nsec != 0 {
-		z.random.offer(sample, int64(mix(uint64(in.Ino))))
+		z.scattered.offer(sample, int64(mix(uint64(in.Ino))))
 		s.NewestPreciseChange = max(s.NewestPreciseChange, in.Ctime.Sec)
 	}
 	for ; len(z.ahead) > 0 && z.ahead[0].Ino <= in.Ino; z.ahead = z.ahead[1:] {
@@ -87,7 +88,7 @@ func (z *Summariser) Add(in *ufs.Inode, digest uint64) {
 // Summary returns the summary of the inodes that have been added.
 func (z *Summariser) Summary() Summary {
 	s := z.summary
-	for _, c := range slices.Concat(z.newest.best(), z.random.best()) {
+	for _, c := range slices.Concat(z.newest.best(), z.scattered.best()) {
 		s.Samples = append(s.Samples, c.Sample)
 	}
 	slices.SortFunc(s.Samples, func(a, b Sample) int { return cmp.Compare(a.Ino, b.Ino) })

@@ -28,7 +28,7 @@ type inodeTable struct {
 	super   *ufs.Superblock
 	cached  *tier.Volume
 	verdict fresh.Verdict
-	// window is how far a stream of inodes reads ahead. It is small, as it may feed a stream of data.
+	// window is how far a stream of inodes reads ahead. It is a small share of RAM, as it may feed a stream of data.
 	window int64
 	// Directories have a share of memory to themselves, because they are read twice and lie far apart.
 	dirs, files heldInodes

@@ -165,8 +165,8 @@ func (r *rechecker) readPages(ctx context.Context, from page) error {
 	return nil
 }
 
-// uncached returns a piece of a file that only an earlier read with the same stamp can serve.
-func (r *rechecker) uncached(ino ufs.Ino, stamp uint64) tier.Piece {
+// stampedPiece returns a piece of a file that only an earlier read with the same stamp can serve.
+func (r *rechecker) stampedPiece(ino ufs.Ino, stamp uint64) tier.Piece {
 	return tier.Piece{Key: tier.Key{Object: uint64(ino)}, Version: r.v.table.verdict.Version, Stamp: stamp, Trust: tier.RAMOnly}
 }
 
@@ -174,7 +174,7 @@ func (r *rechecker) uncached(ino ufs.Ino, stamp uint64) tier.Piece {
 // the chunk's Data. Indirect blocks are read again whenever the inode has been, as the time asked shows.
 func (r *rechecker) presentRuns(ctx context.Context, now *file, c *Chunk, asked time.Time) (runs []ufs.Run, damage, _ error) {
 	walker := cutter{v: r.v, ctx: ctx}
-	walker.begin(now, r.uncached(now.Ino, uint64(asked.UnixNano())))
+	walker.begin(now, r.stampedPiece(now.Ino, uint64(asked.UnixNano())))
 	if c.Attrs {
 		if now.ExtSize == c.Inode.ExtSize {
 			runs = joinExtents(walker.attrsPiece().Extents)
@@ -218,7 +218,7 @@ func appendRun(runs []ufs.Run, at int64, e ufs.Extent) []ufs.Run {
 
 // reread replaces a chunk's bytes with those at runs, and zeros elsewhere.
 func (r *rechecker) reread(ctx context.Context, c *Chunk, runs []ufs.Run) error {
-	piece := r.uncached(c.Inode.Ino, rand.Uint64())
+	piece := r.stampedPiece(c.Inode.Ino, rand.Uint64())
 	spans := make([]Span, len(runs))
 	for i, run := range runs {
 		piece.Extents, spans[i] = append(piece.Extents, tier.Extent(run.Extent)), Span{Offset: run.Logical, Length: run.Length}

@@ -60,7 +60,7 @@ type Volume struct {
 	decision *fresh.Decision
 	// volatile has the files that are kept out of the disk tier because of their names.
 	volatile []ufs.Ino
-	// linkCheck applies to the directories that are read from now on.
+	// linkCheck applies to later calls of Directories.
 	linkCheck fresh.LinkCheck
 }
 
