@@ -75,10 +75,11 @@ func TestEveryNightThroughOneCache(t *testing.T) {
 func TestAVolumeLargerThanTheBudget(t *testing.T) {
 	h := dumptest.NewHost(t)
 	image := filepath.Join(t.TempDir(), "aged.img")
-	if h.Cache.Budget = 8 << 20; testenv.Long() {
+	// A full cache can have room left for almost one piece, which any later run may fill. That must be below 1% of the budget.
+	if h.Cache.Budget = 32 << 20; testenv.Long() {
 		image, h.Cache.Budget, h.Cache.RAM = ufstest.Nights(t, "home").Image, 128<<20, 256<<20
 	} else {
-		v, err := workload.Aged(image, 0.05)
+		v, err := workload.Aged(image, 0.2)
 		must(t, err)
 		must(t, v.Close())
 	}
