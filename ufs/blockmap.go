@@ -25,7 +25,7 @@ type Indirect struct {
 }
 
 // BytesMapped returns how many bytes of a file one indirect block of this level maps. Level 0 is a data block.
-func (s *Superblock) BytesMapped(level int) int64 { return s.spans[level] }
+func (s *Superblock) BytesMapped(level int) int64 { return s.mapped[level] }
 
 // Direct appends the runs of the inode's direct blocks to runs, and its up to three indirect blocks to below.
 // Inline symlinks and special files have neither. The rules of Expand apply here too.
@@ -36,10 +36,10 @@ func (s *Superblock) Direct(in *Inode, runs []Run, below []Indirect) ([]Run, []I
 	m := mapper{s: s, size: in.Size, firstRun: len(runs)}
 	pointers := s.pointers(in)
 	runs = m.appendRuns(runs, pointers[:directBlocks*s.pointerSize], 0)
-	logical := directBlocks * s.spans[0]
+	logical := directBlocks * s.mapped[0]
 	for level := 1; level <= indirectLevels && logical < in.Size; level++ {
 		below = m.appendIndirect(below, s.pointer(pointers, directBlocks+level-1), level, logical)
-		logical += s.spans[level]
+		logical += s.mapped[level]
 	}
 	return runs, below, m.err
 }
@@ -59,8 +59,8 @@ func (s *Superblock) Expand(in *Inode, block Indirect, raw []byte, runs []Run, b
 		runs = m.appendRuns(runs, raw[:s.BlockSize], block.Logical)
 		return runs, below, m.err
 	}
-	end := min(in.Size, block.Logical+s.spans[block.Level])
-	for i, logical := 0, block.Logical; logical < end; i, logical = i+1, logical+s.spans[block.Level-1] {
+	end := min(in.Size, block.Logical+s.mapped[block.Level])
+	for i, logical := 0, block.Logical; logical < end; i, logical = i+1, logical+s.mapped[block.Level-1] {
 		below = m.appendIndirect(below, s.pointer(raw, i), block.Level-1, logical)
 	}
 	return runs, below, m.err
@@ -71,12 +71,12 @@ type mapper struct {
 	s        *Superblock
 	size     int64
 	firstRun int
-	parent   int64 // This is the offset of the indirect block that holds the array, or 0 for an inode.
+	parent   int64 // parent is the offset of the indirect block that holds the array, or 0 for an inode.
 	err      error
 }
 
 func (m *mapper) appendRuns(runs []Run, pointers []byte, logical int64) []Run {
-	block := m.s.spans[0]
+	block := m.s.mapped[0]
 	for i := 0; i*m.s.pointerSize < len(pointers) && logical < m.size; i, logical = i+1, logical+block {
 		e, ok := m.follow(m.s.pointer(pointers, i), min(block, m.size-logical), logical)
 		if !ok {
@@ -92,7 +92,7 @@ func (m *mapper) appendRuns(runs []Run, pointers []byte, logical int64) []Run {
 }
 
 func (m *mapper) appendIndirect(below []Indirect, pointer int64, level int, logical int64) []Indirect {
-	if e, ok := m.follow(pointer, m.s.spans[0], logical); ok {
+	if e, ok := m.follow(pointer, m.s.mapped[0], logical); ok {
 		below = append(below, Indirect{level, logical, e})
 	}
 	return below

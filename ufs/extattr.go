@@ -40,9 +40,9 @@ func (a ExtAttr) HostName() string {
 // If a pointer is bad, it appends nothing and returns ErrBadPointer.
 func (s *Superblock) AttrExtents(in *Inode, into []Extent) ([]Extent, error) {
 	before := len(into)
-	for i, left := 0, int64(in.ExtSize); left > 0; i, left = i+1, left-s.spans[0] {
+	for i, left := 0, int64(in.ExtSize); left > 0; i, left = i+1, left-s.mapped[0] {
 		pointer := s.pointer(in.Raw[96:112], i)
-		e, ok := s.extent(pointer, min(left, s.spans[0]))
+		e, ok := s.extent(pointer, min(left, s.mapped[0]))
 		if !ok {
 			return into[:before], fmt.Errorf("%w %d for the extended attributes", ErrBadPointer, pointer)
 		}

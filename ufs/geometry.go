@@ -10,10 +10,10 @@ const (
 	MinBlockSize = 4096
 	MaxBlockSize = 65536
 	MinFragSize  = 512
-	MaxGroups    = 1 << 22 // This is 2.5 PiB at newfs's default group size.
+	MaxGroups    = 1 << 22 // So many groups hold 2.5 PiB at newfs's default group size.
 	MaxInodes    = 1 << 32
 	MaxDirSize   = 1<<31 - 1
-	MaxLinkSize  = 4096 // This bounds a symlink's target. The BSDs allow 1023 bytes.
+	MaxLinkSize  = 4096 // No host allows a longer target for a symlink. The BSDs allow 1023 bytes.
 )
 
 const (
@@ -24,11 +24,11 @@ const (
 // layout says where the cylinder groups and their parts lie. Positions are in fragments.
 type layout struct {
 	frags, groupFrags    int64
-	headerAt, inodesAt   int64 // These count from the start of a group.
+	headerAt, inodesAt   int64 // headerAt and inodesAt count from the start of a group.
 	stagger, staggerMask int64
 	headerBytes          int
 	pointerSize          int
-	spans                [indirectLevels + 1]int64
+	mapped               [indirectLevels + 1]int64 // mapped holds the result of BytesMapped for each level.
 	maxFileSize          int64
 }
 
@@ -75,10 +75,10 @@ func (s *Superblock) parseGeometry() error {
 		}
 	}
 	s.Size = s.frags * frag
-	s.spans[0], s.maxFileSize = block, directBlocks*block
+	s.mapped[0], s.maxFileSize = block, directBlocks*block
 	for level := 1; level <= indirectLevels; level++ {
-		s.spans[level] = s.spans[level-1] * pointers
-		s.maxFileSize += s.spans[level]
+		s.mapped[level] = s.mapped[level-1] * pointers
+		s.maxFileSize += s.mapped[level]
 	}
 	return nil
 }

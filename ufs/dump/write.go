@@ -128,7 +128,7 @@ func (a *archiver) writeDirectory(dir *volume.Directory, stale map[ufs.Ino]bool)
 	}
 	attr.Size = int64(len(data))
 	_ = a.w.Begin(&attr) // The writer keeps its first error, and End returns it.
-	_ = a.w.Data([]tape.Span{{Length: attr.Size}}, data)
+	_ = a.w.Data([]ufs.Span{{Length: attr.Size}}, data)
 	if !gone && dir.Attrs != nil {
 		_ = a.w.Attrs(dir.Attrs)
 	}
@@ -200,7 +200,7 @@ func (a *archiver) writeFiles(ctx context.Context) error {
 }
 
 // below returns the part of a chunk that lies within a file of this length.
-func below(length int64, spans []tape.Span, data []byte) (kept []tape.Span, _ []byte) {
+func below(length int64, spans []ufs.Span, data []byte) (kept []ufs.Span, _ []byte) {
 	var size int64
 	for _, s := range spans {
 		if s.Length = min(s.Length, length-s.Offset); s.Length > 0 {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log"
 	"os"
 	"path/filepath"
@@ -32,14 +31,12 @@ type Options struct {
 
 // checkDir makes Dir absolute. It refuses an unusable mount point before any time is spent on reading the source.
 func (o *Options) checkDir() error {
-	info, err := os.Stat(o.Dir)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		if errors.Is(err, syscall.ENOTCONN) {
-			return fmt.Errorf("%s: a dead mount is still there; unmount it first", o.Dir)
-		}
-		return fmt.Errorf("%s: %w", o.Dir, pathErr.Err)
-	}
-	if !info.IsDir() {
+	switch info, err := os.Stat(o.Dir); {
+	case errors.Is(err, syscall.ENOTCONN):
+		return fmt.Errorf("%s: a dead mount is still there; unmount it first", o.Dir)
+	case err != nil:
+		return fmt.Errorf("%s: %w", o.Dir, errors.Unwrap(err)) // os.Stat wraps every error with the path.
+	case !info.IsDir():
 		return fmt.Errorf("%s: %w", o.Dir, syscall.ENOTDIR)
 	}
 	dir := resolved(o.Dir)

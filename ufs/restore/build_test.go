@@ -81,7 +81,7 @@ func build(t testing.TB, info tape.Info, nodes ...node) []byte {
 		n.ExtSize = int32(len(n.area))
 		must(t, w.Begin(&n.Attr))
 		if len(n.data) > 0 {
-			must(t, w.Data([]tape.Span{{Length: int64(len(n.data))}}, n.data))
+			must(t, w.Data([]ufs.Span{{Length: int64(len(n.data))}}, n.data))
 		}
 		must(t, w.Attrs(n.area), w.End(n.damaged))
 	}
@@ -103,17 +103,21 @@ func saved(t testing.TB, info tape.Info, nodes ...node) string {
 // full saves a level 0 of day 1.
 func full(t testing.TB, nodes ...node) string { return saved(t, level(0, 1, 0), nodes...) }
 
-// outcome holds the lines that a command logged, and its error.
+// outcome holds the lines that a command logged, and its error. Its checks return it, so that they can be chained.
 type outcome struct {
+	t     testing.TB
+	dir   string // dir is the target of a restore.
 	lines []string
 	err   error
 }
 
 func (o *outcome) add(line string) { o.lines = append(o.lines, line) }
 
-func (o *outcome) options(archives []string) restore.Options {
+func (o *outcome) options(archives ...string) restore.Options {
 	return restore.Options{Archives: archives, Log: o.add}
 }
+
+func (o *outcome) path(name string) string { return filepath.Join(o.dir, name) }
 
 func (o *outcome) String() string {
 	if o.err != nil {
@@ -122,31 +126,36 @@ func (o *outcome) String() string {
 	return strings.Join(o.lines, "\n")
 }
 
-func (o *outcome) succeeds(t testing.TB, saying ...string) { t.Helper(); o.check(t, false, saying) }
-func (o *outcome) fails(t testing.TB, saying ...string)    { t.Helper(); o.check(t, true, saying) }
+func (o *outcome) succeeds(saying ...string) *outcome { o.t.Helper(); return o.check(false, saying...) }
+func (o *outcome) fails(saying ...string) *outcome    { o.t.Helper(); return o.check(true, saying...) }
 
-func (o *outcome) check(t testing.TB, fails bool, saying []string) {
-	t.Helper()
+func (o *outcome) check(fails bool, saying ...string) *outcome {
+	o.t.Helper()
 	if (o.err != nil) != fails {
-		t.Errorf("want failure %v, got:\n%s", fails, o)
+		o.t.Errorf("want failure %v, got:\n%s", fails, o)
 	}
 	for _, want := range saying {
 		if !strings.Contains(o.String(), want) {
-			t.Errorf("want %q in:\n%s", want, o)
+			o.t.Errorf("want %q in:\n%s", want, o)
 		}
 	}
-}
-
-func run(t testing.TB, to restore.Target, archives ...string) *outcome {
-	o := &outcome{}
-	_, o.err = restore.Restore(t.Context(), o.options(archives), to)
 	return o
 }
 
+func runWith(t testing.TB, options restore.Options, to restore.Target) *outcome {
+	o := &outcome{t: t, dir: to.Dir}
+	options.Log = o.add
+	_, o.err = restore.Restore(t.Context(), options, to)
+	return o
+}
+
+func run(t testing.TB, to restore.Target, archives ...string) *outcome {
+	return runWith(t, restore.Options{Archives: archives}, to)
+}
+
 // extract restores into a new directory.
-func extract(t testing.TB, archives ...string) (string, *outcome) {
-	dir := filepath.Join(scratch(t), "out")
-	return dir, run(t, restore.Target{Dir: dir}, archives...)
+func extract(t testing.TB, archives ...string) *outcome {
+	return run(t, restore.Target{Dir: filepath.Join(scratch(t), "out")}, archives...)
 }
 
 // scratch returns a temporary directory that is removed even if its contents deny their owner access.
@@ -170,15 +179,15 @@ func openUp(dir string) {
 	})
 }
 
-// holds checks that the tree below dir is want, which is written like "a/ a/file=text link->target".
-func holds(t testing.TB, dir, want string) {
-	t.Helper()
+// holds checks that the restored tree is want, which is written like "a/ a/file=text link->target".
+func (o *outcome) holds(want string) *outcome {
+	o.t.Helper()
 	var got []string
-	must(t, filepath.Walk(dir, func(path string, info os.FileInfo, err error) error {
-		if err != nil || path == dir {
+	must(o.t, filepath.Walk(o.dir, func(path string, info os.FileInfo, err error) error {
+		if err != nil || path == o.dir {
 			return err
 		}
-		name := path[len(dir)+1:]
+		name := path[len(o.dir)+1:]
 		switch info.Mode().Type() {
 		case os.ModeDir:
 			name += "/"
@@ -193,6 +202,18 @@ func holds(t testing.TB, dir, want string) {
 		return nil
 	}))
 	if strings.Join(got, " ") != want {
-		t.Errorf("restored %q, want %q", strings.Join(got, " "), want)
+		o.t.Errorf("restored %q, want %q", strings.Join(got, " "), want)
 	}
+	return o
+}
+
+// hasMode checks the type and permissions of a restored path.
+func (o *outcome) hasMode(name string, want os.FileMode) *outcome {
+	o.t.Helper()
+	info, err := os.Lstat(o.path(name))
+	must(o.t, err)
+	if info.Mode() != want {
+		o.t.Errorf("%s has mode %v, want %v", name, info.Mode(), want)
+	}
+	return o
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/warmdump/warmdump/ufs"
@@ -26,8 +27,8 @@ type archive struct {
 	volumes []*tape.Volume
 	sortKey tape.Origin
 	// ignored marks a damaged dump that was saved as NAME.damaged and not recorded, if NAME is given too.
-	ignored      bool
-	cachedDigest *archiveDigest
+	ignored bool
+	digest  func() archiveDigest // digest reads the whole archive on its first call.
 
 	reader                       *tape.Reader
 	file                         *tape.File // file is the inode at which reader stands, or nil at the end.
@@ -93,6 +94,7 @@ func (c *chain) open(ctx context.Context, o Options) error {
 		}
 		intended, renamed := tape.IntendedName(a.name())
 		a.ignored = renamed && !a.KeptIfDamaged && slices.Contains(o.Archives, intended)
+		a.digest = sync.OnceValue(func() archiveDigest { return readDigest(ctx, a.volumes) })
 	}
 	sortArchives(all)
 	if c.archives = newestChain(all); len(c.archives) == 0 {

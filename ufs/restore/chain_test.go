@@ -3,13 +3,13 @@ package restore_test
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/restore"
 	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 )
 
 // week returns a full dump, a level 1, a level 2 on top of it, and a later level 1.
@@ -24,40 +24,32 @@ func week(t *testing.T) (l0, l1, l2, later string) {
 func TestChainInAnyOrder(t *testing.T) {
 	l0, l1, l2, _ := week(t)
 	for _, order := range [][]string{{l0, l1, l2}, {l2, l1, l0}, {l1, l2, l0}} {
-		out, o := extract(t, order...)
-		if o.String() != "" {
+		if o := extract(t, order...).holds("a=a1 e/ e/c=c0 n/"); o.String() != "" {
 			t.Error(o)
 		}
-		holds(t, out, "a=a1 e/ e/c=c0 n/")
 	}
 }
 
 func TestSupersededArchivesArePassedOver(t *testing.T) {
 	l0, l1, l2, later := week(t)
-	out, o := extract(t, l1, later, l0, l2, l0)
-	o.succeeds(t, l1+": is superseded", l2+": is superseded", "the same level and dates")
-	holds(t, out, "d=d4")
+	extract(t, l1, later, l0, l2, l0).succeeds(l1+": is superseded", l2+": is superseded", "the same level and dates").holds("d=d4")
 }
 
 func TestGapRestoresNothingStale(t *testing.T) {
 	l0, l1, l2, _ := week(t)
-	out, o := extract(t, l0, l2)
-	o.fails(t, "gap in the chain", "1970-01-03T00:00:00Z", l0+": is not used")
-	holds(t, out, "n/")
-	out, o = extract(t, l1)
-	o.fails(t, "gap in the chain", "not in the archives given: ./e")
-	holds(t, out, "a=a1")
+	extract(t, l0, l2).fails("gap in the chain", "1970-01-03T00:00:00Z", l0+": is not used").holds("n/")
+	extract(t, l1).fails("gap in the chain", "not in the archives given: ./e").holds("a=a1")
 }
 
 func TestIncrementalAloneCanBeListed(t *testing.T) {
 	_, l1, _, _ := week(t)
-	var o outcome
+	o := outcome{t: t}
 	var paths []string
-	o.err = restore.List(t.Context(), o.options([]string{l1}), nil, func(item *restore.Item) error {
+	o.err = restore.List(t.Context(), o.options(l1), nil, func(item *restore.Item) error {
 		paths = append(paths, item.Path)
 		return nil
 	})
-	o.succeeds(t, "holds only what changed since")
+	o.succeeds("holds only what changed since")
 	if got := strings.Join(paths, " "); got != ". ./a" {
 		t.Errorf("listed %s", got)
 	}
@@ -67,9 +59,7 @@ func TestDumpsOfTheSameSecondAndOverlappingOnesChain(t *testing.T) {
 	l0 := saved(t, level(0, 5, 0), dir(2, name("a", 3), name("b", 4)), file(3, "old"), file(4, "b"))
 	for _, info := range []tape.Info{level(1, 5, 5), level(1, 6, 4)} {
 		l1 := saved(t, info, dir(2, name("a", 3), name("b", 4)), file(3, "new"), unchanged(4))
-		out, o := extract(t, l1, l0)
-		o.succeeds(t)
-		holds(t, out, "a=new b=b")
+		extract(t, l1, l0).succeeds().holds("a=new b=b")
 	}
 }
 
@@ -77,48 +67,32 @@ func TestArchivesOfDifferentVolumesAreRefused(t *testing.T) {
 	other := level(1, 2, 1)
 	other.Device = "/dev/b"
 	archives := []string{full(t, dir(2, name("a", 3)), file(3, "a")), saved(t, other, dir(2, name("b", 3)), unchanged(3))}
-	out, o := extract(t, archives...)
-	o.fails(t, "host:/dev/a", "host:/dev/b")
+	out := extract(t, archives...).fails("host:/dev/a", "host:/dev/b").dir
 	if _, err := os.Stat(out); err == nil {
 		t.Error("the target was made")
 	}
-	_, err := restore.Restore(t.Context(), restore.Options{Archives: archives, AnyOrigin: true, Log: o.add}, restore.Target{Dir: out})
-	must(t, err)
-	holds(t, out, "b=a")
+	runWith(t, restore.Options{Archives: archives, AnyOrigin: true}, restore.Target{Dir: out}).succeeds().holds("b=a")
 }
 
 func TestNamesWithoutAFile(t *testing.T) {
-	out, o := extract(t, full(t, dir(2, name("a", 3), name("skip", 4), name("white", ufs.WhiteoutIno)), file(3, "a"), unchanged(4)))
-	o.succeeds(t, "nodump flag: ./skip", "whiteouts")
-	holds(t, out, "a=a")
+	leftOut := full(t, dir(2, name("a", 3), name("skip", 4), name("white", ufs.WhiteoutIno)), file(3, "a"), unchanged(4))
+	extract(t, leftOut).succeeds("nodump flag: ./skip", "whiteouts").holds("a=a")
 
 	archive := build(t, level(0, 1, 0), dir(2, ufs.DirEntry{Ino: 9, Type: ufs.TypeDir.EntryType(), Name: []byte("free")}))
-	_, o = extract(t, save(t, archive))
-	o.fails(t, "./free: is lost")
+	extract(t, save(t, archive)).fails("./free: is lost")
 
 	// The stock dump leaves out a nodump directory by marking it free, so in its archives this is no failure.
-	for record := range slices.Chunk(archive, tape.RecordSize) {
-		if h := new(tape.Header); h.Decode(record) == nil {
-			h.Marks = 0
-			h.Encode(record)
-		}
-	}
-	_, o = extract(t, save(t, archive))
-	o.succeeds(t, "nodump flag: ./free")
+	extract(t, save(t, dumptest.AsStock(archive))).succeeds("nodump flag: ./free")
 }
 
 func TestOldCopyIsNeverUsedForALostOrFreedInode(t *testing.T) {
 	l0 := full(t, dir(2, name("secret", 3)), file(3, "secret"))
 	lost := saved(t, level(1, 2, 1), dir(2, name("new", 3)), file(3, "new").with(func(n *node) { n.omitted = true }))
-	out, o := extract(t, l0, lost)
-	o.fails(t, "./new: is lost")
-	holds(t, out, "")
+	extract(t, l0, lost).fails("./new: is lost").holds("")
 
 	freed := saved(t, level(1, 2, 1), dir(2))
 	reused := saved(t, level(2, 3, 2), dir(2, name("nodump", 3)), unchanged(3))
-	out, o = extract(t, l0, freed, reused)
-	o.succeeds(t, "nodump flag")
-	holds(t, out, "")
+	extract(t, l0, freed, reused).succeeds("nodump flag").holds("")
 }
 
 func TestDamageIsAFailureButTheRestIsRestored(t *testing.T) {
@@ -126,20 +100,14 @@ func TestDamageIsAFailureButTheRestIsRestored(t *testing.T) {
 	const headerOfB = 9 << 10
 	archive := build(t, level(0, 1, 0), nodes...)
 	archive[headerOfB+40]++
-	out, o := extract(t, save(t, archive))
-	o.fails(t, "record 9: bad header checksum", "./b: is lost")
-	holds(t, out, "a=a c=c")
+	extract(t, save(t, archive)).fails("record 9: bad header checksum", "./b: is lost").holds("a=a c=c")
 
 	archive[headerOfB+40]--
 	archive[headerOfB+1024]++
-	out, o = extract(t, save(t, archive))
-	o.fails(t, "the checksum does not match")
-	holds(t, out, "a=a b=c c=c")
+	extract(t, save(t, archive)).fails("the checksum does not match").holds("a=a b=c c=c")
 
 	nodes[2].damaged = true
-	out, o = extract(t, full(t, nodes...))
-	o.fails(t, "./b: dump could not read all of it")
-	holds(t, out, "a=a b=b c=c")
+	extract(t, full(t, nodes...)).fails("./b: dump could not read all of it").holds("a=a b=b c=c")
 }
 
 func TestPathsSelectFilesAndSubtrees(t *testing.T) {
@@ -151,10 +119,8 @@ func TestPathsSelectFilesAndSubtrees(t *testing.T) {
 		"d/x d ../d//x": "d/ d/link=f d/x=x",
 	} {
 		out := filepath.Join(t.TempDir(), "a", "b")
-		run(t, restore.Target{Dir: out, Paths: strings.Fields(paths)}, archive).succeeds(t)
-		holds(t, out, want)
+		run(t, restore.Target{Dir: out, Paths: strings.Fields(paths)}, archive).succeeds().holds(want)
 	}
-	out := t.TempDir()
-	run(t, restore.Target{Dir: out, Paths: []string{"f/below", "nope", "e"}}, archive).fails(t, "f/below: no such path", "nope: no such path")
-	holds(t, out, "e/ e/y=y")
+	run(t, restore.Target{Dir: t.TempDir(), Paths: []string{"f/below", "nope", "e"}}, archive).
+		fails("f/below: no such path", "nope: no such path").holds("e/ e/y=y")
 }

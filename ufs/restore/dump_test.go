@@ -2,7 +2,7 @@ package restore_test
 
 import (
 	"context"
-	"io"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -16,59 +16,57 @@ import (
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
 
-// withImage opens an image, and a cache with no disk tier.
-func withImage(ctx context.Context, image string, use func(*locate.Target, volume.Options) error) error {
+// openImage opens an image, and a cache with no disk tier, until the test ends.
+func openImage(t *testing.T, image string) (*locate.Target, volume.Options) {
+	t.Helper()
+	target, err := locate.Open(t.Context(), locate.Request{Operand: image, Name: "volume"})
+	must(t, err)
+	t.Cleanup(func() { _ = target.Close() })
 	quiet := func(string) {}
-	target, err := locate.Open(ctx, locate.Request{Operand: image, Name: "volume", Log: quiet})
+	cache := tier.Open(tier.Options{RAM: 32 << 20, Warn: quiet})
+	t.Cleanup(cache.Close)
+	return target, volume.Options{Cache: cache, Log: quiet}
+}
+
+// prepare plans a dump that knows nothing of its base but the date. The caller must close the plan.
+func prepare(t *testing.T, image string, level int, base time.Time) *dump.Plan {
+	t.Helper()
+	target, o := openImage(t, image)
+	plan, err := dump.Prepare(t.Context(), target, o, dump.Options{Level: level, Base: base, HonourNoDump: 1, BlockKiB: 10, Host: "host"})
+	must(t, err)
+	return plan
+}
+
+// writeTo writes an archive to a file or a FIFO, and closes the plan.
+func writeTo(ctx context.Context, path string, plan *dump.Plan) error {
+	defer plan.Close()
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	defer target.Close()
-	cache := tier.Open(tier.Options{RAM: 32 << 20, Warn: quiet})
-	defer cache.Close()
-	return use(target, volume.Options{Cache: cache, Log: quiet})
-}
-
-// dumpTo dumps an image to w, and returns the dump date.
-func dumpTo(ctx context.Context, w io.Writer, image string, level int, base time.Time) (date time.Time, err error) {
-	err = withImage(ctx, image, func(target *locate.Target, o volume.Options) error {
-		plan, err := dump.Prepare(ctx, target, o, dump.Options{Level: level, Base: base, HonourNoDump: 1, BlockKiB: 10, Host: "host"})
-		if err != nil {
-			return err
-		}
-		defer plan.Close()
-		date = plan.Date
-		_, err = plan.Write(ctx, tape.SingleVolume(w))
-		return err
-	})
-	return date, err
+	_, err = plan.Write(ctx, tape.SingleVolume(f))
+	return errors.Join(err, f.Close())
 }
 
 func dumpImage(t *testing.T, image string, level int, base time.Time) (archive string, date time.Time) {
 	t.Helper()
-	f, err := os.Create(filepath.Join(t.TempDir(), "archive"))
-	must(t, err)
-	date, err = dumpTo(t.Context(), f, image, level, base)
-	must(t, err, f.Close())
-	return f.Name(), date
+	archive, plan := filepath.Join(t.TempDir(), "archive"), prepare(t, image, level, base)
+	must(t, writeTo(t.Context(), archive, plan))
+	return archive, plan.Date
 }
 
 // verify also compares the archives with an image, unless image is "".
 func verify(t *testing.T, image string, archives ...string) *outcome {
 	t.Helper()
-	o := &outcome{}
-	if image == "" {
-		o.err = restore.Verify(t.Context(), o.options(archives), nil, o.add)
-		return o
-	}
-	must(t, withImage(t.Context(), image, func(target *locate.Target, vo volume.Options) error {
-		v, err := volume.Open(t.Context(), target, vo)
-		if err != nil {
-			return err
-		}
+	var source *restore.Reference
+	if image != "" {
+		target, options := openImage(t, image)
+		v, err := volume.Open(t.Context(), target, options)
+		must(t, err)
 		defer v.Close()
-		o.err = restore.Verify(t.Context(), o.options(archives), &restore.Reference{Name: "image", Volume: v}, o.add)
-		return nil
-	}))
+		source = &restore.Reference{Name: "image", Volume: v}
+	}
+	o := &outcome{t: t}
+	o.err = restore.Verify(t.Context(), o.options(archives...), source, o.add)
 	return o
 }

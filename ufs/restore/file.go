@@ -14,9 +14,6 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// maxTarget is the length of the longest symlink target that any host allows.
-const maxTarget = 4096
-
 // outputFile is a file being restored, of any type but directory.
 type outputFile struct {
 	*tape.File
@@ -34,7 +31,7 @@ type outputFile struct {
 type linkTarget []byte
 
 func (t *linkTarget) add(data []byte) {
-	if len(*t)+len(data) <= maxTarget {
+	if len(*t)+len(data) <= ufs.MaxLinkSize {
 		*t = append(*t, data...)
 	}
 }
@@ -70,7 +67,7 @@ func (x *extractor) makeName(out *outputFile, at treePath, try func(*handle, str
 	return x.create(at, func(at treePath, err error) {
 		if t := out.Mode.Type(); t != ufs.TypeFile && t != ufs.TypeSymlink &&
 			(errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported)) {
-			x.groupNote("special files not made ("+cause(err).Error()+")", at)
+			x.groupNote("special files not made ("+tape.WithoutPath(err).Error()+")", at)
 		} else {
 			x.fail(at, err)
 		}

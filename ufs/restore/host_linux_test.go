@@ -25,13 +25,14 @@ func hostHas(t *testing.T, name, value string) {
 	}
 }
 
-func hasAttribute(t *testing.T, path, name, want string) {
-	t.Helper()
+func (o *outcome) hasAttribute(path, name, want string) *outcome {
+	o.t.Helper()
 	value := make([]byte, 4096)
-	n, err := unix.Getxattr(path, name, value)
+	n, err := unix.Getxattr(o.path(path), name, value)
 	if err != nil || string(value[:n]) != want {
-		t.Errorf("%s of %s is %q, want %q: %v", name, path, value[:max(n, 0)], want, err)
+		o.t.Errorf("%s of %s is %q, want %q: %v", name, path, value[:max(n, 0)], want, err)
 	}
+	return o
 }
 
 func TestAttributesOfReadOnlyFilesWithoutRoot(t *testing.T) {
@@ -42,10 +43,8 @@ func TestAttributesOfReadOnlyFilesWithoutRoot(t *testing.T) {
 	}
 	must(t, os.WriteFile("archive", build(t, level(0, 1, 0),
 		dir(2, name("f", 3)).with(attributed), file(3, "x").chmod(0o444).with(attributed)), 0o600))
-	run(t, restore.Target{Dir: "out"}, "archive").succeeds(t, "extended attributes or ACLs not set")
-	hasAttribute(t, "out", "user.k", "val")
-	hasAttribute(t, "out/f", "user.k", "val")
-	hasMode(t, "out/f", 0o444)
+	run(t, restore.Target{Dir: "out"}, "archive").succeeds("extended attributes or ACLs not set").
+		hasAttribute(".", "user.k", "val").hasAttribute("f", "user.k", "val").hasMode("f", 0o444)
 }
 
 func TestFreeBSDACLBecomesALinuxACL(t *testing.T) {
@@ -53,20 +52,18 @@ func TestFreeBSDACLBecomesALinuxACL(t *testing.T) {
 	const want = "\x02\x00\x00\x00" + "\x01\x00\x06\x00" + none + "\x02\x00\x04\x00\xe8\x03\x00\x00" + "\x02\x00\x04\x00\xe9\x03\x00\x00" +
 		"\x04\x00\x00\x00" + none + "\x10\x00\x04\x00" + none + "\x20\x00\x00\x00" + none
 	hostHas(t, "system.posix_acl_access", want)
-	out, o := extract(t, throughPipe(t, emptyHugeFile(t, ufstest.Corpus(t, "freebsd-ufs2-le-acl"))))
-	o.succeeds(t)
-	hasAttribute(t, filepath.Join(out, "acls"), "system.posix_acl_access", want)
+	archive := throughPipe(t, emptyHugeFile(t, ufstest.Corpus(t, "freebsd-ufs2-le-acl")))
+	extract(t, archive).succeeds().hasAttribute("acls", "system.posix_acl_access", want)
 }
 
 func TestFlagsAreSetOrNoted(t *testing.T) {
 	flagged := func(flags uint32) string {
 		return full(t, dir(2, name("f", 3)), file(3, "").with(func(n *node) { n.Flags = flags }))
 	}
-	_, o := extract(t, flagged(ufs.FlagOpaque))
-	o.succeeds(t, "file flags not set (unsupported operation): ./f")
+	extract(t, flagged(ufs.FlagOpaque)).succeeds("file flags not set (unsupported operation): ./f")
 
-	out, o := extract(t, flagged(ufs.FlagNoDump))
-	f, err := os.Open(filepath.Join(out, "f"))
+	o := extract(t, flagged(ufs.FlagNoDump))
+	f, err := os.Open(o.path("f"))
 	must(t, err)
 	defer f.Close()
 	const noDump = 0x40
@@ -102,13 +99,10 @@ func TestVolumesOfDebiansDump(t *testing.T) {
 	command(t, "dump", "-0", "-q", "-B", "300", "-M", "-D", filepath.Join(work, "dates"), "-f", filepath.Join(work, "v"), dumptest.Device(t, image))
 
 	volumes := []string{filepath.Join(work, "v003"), filepath.Join(work, "v001"), filepath.Join(work, "v002")}
-	verify(t, "", volumes...).succeeds(t, "on 3 volumes", "no checksum")
-	out, o := extract(t, volumes...)
-	o.succeeds(t)
+	verify(t, "", volumes...).succeeds("on 3 volumes", "no checksum")
+	out := extract(t, volumes...).succeeds().hasAttribute("d", "user.k", "v").hasAttribute("link", "user.long", long).dir
 	madeByMkfs := func(r ufstest.Row) bool { return r.Path == "." || r.Path == "./lost+found" }
 	if diff := ufstest.ReadTree(t, tree).Without(madeByMkfs).Diff(ufstest.ReadTree(t, out).Without(madeByMkfs)); diff != "" {
 		t.Error(diff)
 	}
-	hasAttribute(t, filepath.Join(out, "d"), "user.k", "v")
-	hasAttribute(t, filepath.Join(out, "link"), "user.long", long)
 }

@@ -56,8 +56,7 @@ func TestHostileArchivesStayInside(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			for _, overwrite := range []bool{false, true} {
 				target, _ := guardedTarget(t)
-				run(t, restore.Target{Dir: target, Overwrite: overwrite}, full(t, c.nodes...)).fails(t, c.says)
-				holds(t, target, c.restored)
+				run(t, restore.Target{Dir: target, Overwrite: overwrite}, full(t, c.nodes...)).fails(c.says).holds(c.restored)
 			}
 		})
 	}
@@ -66,46 +65,32 @@ func TestHostileArchivesStayInside(t *testing.T) {
 func TestWhatIsInTheTargetIsKeptOrReplacedButNeverFollowed(t *testing.T) {
 	target, outside := guardedTarget(t)
 	in := func(name string) string { return filepath.Join(target, name) }
-	must(t, os.Symlink("../outside", in("dir")))
-	must(t, os.Symlink("../outside/victim", in("soft")))
-	must(t, os.Symlink("../outside/new", in("dangling")))
-	must(t, os.Link(filepath.Join(outside, "victim"), in("hard")))
-	must(t, os.Mkdir(in("merged"), 0o700))
-	must(t, os.MkdirAll(in("tree/mine"), 0o700))
+	must(t, os.Symlink("../outside", in("dir")), os.Symlink("../outside/victim", in("soft")),
+		os.Symlink("../outside/new", in("dangling")), os.Link(filepath.Join(outside, "victim"), in("hard")),
+		os.Mkdir(in("merged"), 0o700), os.MkdirAll(in("tree/mine"), 0o700))
 	archive := full(t,
 		dir(2, name("dangling", 5), name("dir", 3), name("hard", 6), name("merged", 4), name("soft", 7), name("tree", 8)),
 		dir(3, name("victim", 9)), dir(4, name("link", 6)), file(5, "5"), file(6, "6"), file(7, "7"), file(8, "8"), file(9, "9"))
 
-	run(t, restore.Target{Dir: target}, archive).fails(t, "for lack of --overwrite", "5 problems")
-	holds(t, target, "dangling->../outside/new dir->../outside hard=safe merged/ merged/link=6 soft->../outside/victim tree/ tree/mine/")
-	hasMode(t, in("merged"), os.ModeDir|0o700)
+	run(t, restore.Target{Dir: target}, archive).fails("for lack of --overwrite", "5 problems").
+		holds("dangling->../outside/new dir->../outside hard=safe merged/ merged/link=6 soft->../outside/victim tree/ tree/mine/").
+		hasMode("merged", os.ModeDir|0o700)
 
-	run(t, restore.Target{Dir: target, Overwrite: true}, archive).fails(t, "./tree: a directory with files in it", "1 problem")
-	holds(t, target, "dangling=5 dir/ dir/victim=9 hard=6 merged/ merged/link=6 soft=7 tree/ tree/mine/")
-	hasMode(t, in("merged"), os.ModeDir|0o755)
+	run(t, restore.Target{Dir: target, Overwrite: true}, archive).fails("./tree: a directory with files in it", "1 problem").
+		holds("dangling=5 dir/ dir/victim=9 hard=6 merged/ merged/link=6 soft=7 tree/ tree/mine/").
+		hasMode("merged", os.ModeDir|0o755)
 }
 
 func TestTargetKeepsItsModeWhenOnlyAPathIsRestored(t *testing.T) {
 	target := t.TempDir()
 	must(t, os.Chmod(target, 0o711))
-	run(t, restore.Target{Dir: target, Paths: []string{"a"}, Overwrite: true}, full(t, dir(2, name("a", 3)), file(3, "a"))).succeeds(t)
-	hasMode(t, target, os.ModeDir|0o711)
+	run(t, restore.Target{Dir: target, Paths: []string{"a"}, Overwrite: true}, full(t, dir(2, name("a", 3)), file(3, "a"))).
+		succeeds().hasMode(".", os.ModeDir|0o711)
 }
 
 func TestOwnerThatChownIgnoresGetsNoSetID(t *testing.T) {
 	nobody := func(n *node) { n.UID = math.MaxUint32 }
-	out, o := extract(t, full(t, dir(2, name("a", 3), name("p", 4)),
-		file(3, "x").chmod(0o6755).with(nobody), inode(4, ufs.TypeFIFO|0o4644, "").with(nobody)))
-	o.succeeds(t, "owner not set", "set-ID bits dropped")
-	hasMode(t, filepath.Join(out, "a"), 0o755)
-	hasMode(t, filepath.Join(out, "p"), os.ModeNamedPipe|0o644)
-}
-
-func hasMode(t *testing.T, path string, want os.FileMode) {
-	t.Helper()
-	info, err := os.Lstat(path)
-	must(t, err)
-	if info.Mode() != want {
-		t.Errorf("%s has mode %v, want %v", path, info.Mode(), want)
-	}
+	archive := full(t, dir(2, name("a", 3), name("p", 4)),
+		file(3, "x").chmod(0o6755).with(nobody), inode(4, ufs.TypeFIFO|0o4644, "").with(nobody))
+	extract(t, archive).succeeds("owner not set", "set-ID bits dropped").hasMode("a", 0o755).hasMode("p", os.ModeNamedPipe|0o644)
 }

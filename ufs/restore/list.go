@@ -28,7 +28,7 @@ func List(ctx context.Context, o Options, paths []string, each func(*Item) error
 	t := c.readTree(ctx, paths)
 	items := make([]*Item, len(t.links))
 	for f := range c.files(ctx, t) {
-		if _, target := f.read(false); !f.Deleted {
+		if _, target := readContents(f.reader, f.File, false); !f.Deleted {
 			items[f.index] = newItem(f.File, len(f.links), target)
 		}
 	}

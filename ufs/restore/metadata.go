@@ -20,7 +20,7 @@ const setID = unix.S_ISUID | unix.S_ISGID
 // noteNotSet notes metadata that the host refused to set, if err is not nil. That does not fail the restore.
 func (x *extractor) noteNotSet(what string, at treePath, err error) {
 	if err != nil {
-		x.groupNote(what+" not set ("+cause(err).Error()+")", at)
+		x.groupNote(what+" not set ("+tape.WithoutPath(err).Error()+")", at)
 	}
 }
 

@@ -2,7 +2,6 @@ package restore_test
 
 import (
 	"os"
-	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -18,12 +17,11 @@ func TestTimesHaveNanoseconds(t *testing.T) {
 	timed := func(n *node) {
 		n.Atime, n.Mtime = ufs.Time{Sec: atime.Unix(), Nsec: 1}, ufs.Time{Sec: mtime.Unix(), Nsec: 123456789}
 	}
-	out, o := extract(t, full(t, dir(2, name("f", 3), name("l", 4), name("p", 5)).with(timed),
-		file(3, "x").with(timed), symlink(4, "nowhere").with(timed), inode(5, ufs.TypeFIFO|0o600, "").with(timed)))
-	o.succeeds(t)
+	o := extract(t, full(t, dir(2, name("f", 3), name("l", 4), name("p", 5)).with(timed),
+		file(3, "x").with(timed), symlink(4, "nowhere").with(timed), inode(5, ufs.TypeFIFO|0o600, "").with(timed))).succeeds()
 	for _, name := range []string{"f", "l", "p", "."} {
 		var st unix.Stat_t
-		must(t, unix.Lstat(filepath.Join(out, name), &st))
+		must(t, unix.Lstat(o.path(name), &st))
 		if st.Mtim.Nano() != mtime.UnixNano() || name != "." && st.Atim.Nano() != atime.UnixNano() {
 			t.Errorf("%s has times %v and %v", name, st.Atim, st.Mtim)
 		}
@@ -32,10 +30,9 @@ func TestTimesHaveNanoseconds(t *testing.T) {
 
 func TestHolesStayHoles(t *testing.T) {
 	const size = 64 << 20
-	out, o := extract(t, full(t, dir(2, name("f", 3)), file(3, "x").with(func(n *node) { n.Size = size })))
-	o.succeeds(t)
+	o := extract(t, full(t, dir(2, name("f", 3)), file(3, "x").with(func(n *node) { n.Size = size }))).succeeds()
 	var st unix.Stat_t
-	must(t, unix.Stat(filepath.Join(out, "f"), &st))
+	must(t, unix.Stat(o.path("f"), &st))
 	if st.Size != size || st.Blocks*512 > size/8 {
 		t.Errorf("size %d, in %d sectors", st.Size, st.Blocks)
 	}
@@ -60,15 +57,14 @@ func TestWithoutRoot(t *testing.T) {
 		dir(3, name("f", 6), name("in", 5)).chmod(0), dir(4, name("link", 6)).chmod(0), dir(5).chmod(0),
 		file(6, "x").chmod(0), file(7, "su").chmod(0o6755).with(foreign),
 		inode(8, ufs.TypeChar|0o600, "").with(func(n *node) { n.Rdev = 1<<8 | 3 })), 0o600))
+	var o *outcome
 	for _, overwrite := range []bool{false, true} {
-		run(t, restore.Target{Dir: "out", Overwrite: overwrite}, "archive").
-			succeeds(t, "owner not set (operation not permitted)", "set-ID bits dropped", "special files not made")
-		hasMode(t, "out", os.ModeDir|0o555)
-		hasMode(t, "out/a", os.ModeDir)
-		hasMode(t, "out/su", 0o755)
+		o = run(t, restore.Target{Dir: "out", Overwrite: overwrite}, "archive").
+			succeeds("owner not set (operation not permitted)", "set-ID bits dropped", "special files not made").
+			hasMode(".", os.ModeDir|0o555).hasMode("a", os.ModeDir).hasMode("su", 0o755)
 	}
 	openUp("out")
-	holds(t, "out", "a/ a/f=x a/in/ b/ b/link=x su=su")
+	o.holds("a/ a/f=x a/in/ b/ b/link=x su=su")
 	f, _ := os.Stat("out/a/f")
 	if link, _ := os.Stat("out/b/link"); !os.SameFile(f, link) {
 		t.Error("the hard link is a copy")

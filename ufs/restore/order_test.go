@@ -169,17 +169,15 @@ func TestWhichArchivesMakeTheChain(t *testing.T) {
 			}
 			for range 2 {
 				slices.Reverse(paths)
-				var o outcome
-				options, out := o.options(paths), filepath.Join(t.TempDir(), "out")
-				options.Now = noon(today).Time()
-				_, o.err = restore.Restore(t.Context(), options, restore.Target{Dir: out})
-				o.check(t, c.fails != "", []string{c.fails})
+				out := filepath.Join(t.TempDir(), "out")
+				o := runWith(t, restore.Options{Archives: paths, Now: noon(today).Time()}, restore.Target{Dir: out})
+				o.check(c.fails != "", c.fails)
 				if c.used != "" {
-					holds(t, out, strings.ReplaceAll(c.used, " ", "= ")+"=")
+					o.holds(strings.ReplaceAll(c.used, " ", "= ") + "=")
 				} else if _, err := os.Stat(out); err == nil {
 					t.Error("the target was made")
 				} else {
-					o.fails(t, "either "+in, " or "+in, "more than one reading")
+					o.fails("either "+in, " or "+in, "more than one reading")
 				}
 			}
 		})
@@ -193,9 +191,7 @@ func TestCopiesOfOneArchiveAreOneReading(t *testing.T) {
 	for kind, other := range map[string][]byte{"same": sound, "read since": build(t, level(0, 1, 0), nodes...), "cut": sound[:7<<10]} {
 		for _, archives := range [][]string{{save(t, sound), save(t, other)}, {save(t, other), save(t, sound)}} {
 			t.Run(kind, func(t *testing.T) {
-				out, o := extract(t, archives...)
-				o.succeeds(t, "the same level and dates")
-				holds(t, out, "a=a")
+				extract(t, archives...).succeeds("the same level and dates").holds("a=a")
 			})
 		}
 	}
@@ -211,12 +207,9 @@ func TestALeftoverVolumeOfAnOlderDumpIsPassedOver(t *testing.T) {
 		return save(t, archive)
 	}
 	whole := saved(t, level(0, 5, 0), dir(2, name("a", 3)), file(3, "a"))
-	out, o := extract(t, whole, volume2(4))
-	o.succeeds(t, "is superseded")
-	holds(t, out, "a=a")
-	_, o = extract(t, whole, volume2(6))
-	o.fails(t, "whose volume 1 is not given")
-	verify(t, "", whole, volume2(4)).fails(t, "whose volume 1 is not given")
+	extract(t, whole, volume2(4)).succeeds("is superseded").holds("a=a")
+	extract(t, whole, volume2(6)).fails("whose volume 1 is not given")
+	verify(t, "", whole, volume2(4)).fails("whose volume 1 is not given")
 }
 
 // editAndDump changes a file and makes a level 0. It returns the volume as it is and as it was before the change, each
@@ -234,9 +227,8 @@ func TestAChainByDateFailsIfTheVolumeWasRolledBack(t *testing.T) {
 	level0, date, failures := editAndDump(t, sampleVolume(t))
 	for image, says := range failures {
 		level1, _ := dumpImage(t, image, 1, date)
-		_, o := extract(t, level0, level1)
-		o.check(t, says != "", []string{says})
-		verify(t, "", level0, level1).check(t, says != "", []string{says})
+		extract(t, level0, level1).check(says != "", says)
+		verify(t, "", level0, level1).check(says != "", says)
 	}
 }
 
@@ -250,19 +242,19 @@ func TestALossOutsideThePathDoesNotAffectTheRollbackCheck(t *testing.T) {
 		copy(raw[lost:], []byte{0xff, 0xff})
 		must(t, os.WriteFile(image, raw, 0o600))
 		level1, _ := dumpImage(t, image, 1, date)
-		verify(t, "", level0, level1).fails(t, "./lost: dump could not read it")
-		run(t, restore.Target{Dir: t.TempDir(), Paths: []string{"d/edited"}}, level0, level1).check(t, says != "", []string{says})
+		verify(t, "", level0, level1).fails("./lost: dump could not read it")
+		run(t, restore.Target{Dir: t.TempDir(), Paths: []string{"d/edited"}}, level0, level1).check(says != "", says)
 	}
 }
 
 func TestAnArchiveThatIsReplacedDuringARestoreIsNotRead(t *testing.T) {
 	l0, l1, _, later := week(t)
-	var o outcome
-	options := o.options([]string{l0, l1, l1})
+	o := outcome{t: t}
+	options := o.options(l0, l1, l1)
 	options.Log = func(line string) { // The note about the duplicate is logged after the chain is chosen.
 		o.add(line)
 		_ = os.Rename(later, l0)
 	}
 	_, o.err = restore.Restore(t.Context(), options, restore.Target{Dir: t.TempDir()})
-	o.fails(t, "has been replaced by another archive")
+	o.fails("has been replaced by another archive")
 }

@@ -30,10 +30,10 @@ func (c *chain) checkOneReading(ctx context.Context, now time.Time) error {
 		canCompare := chosen.Base.Equal(other.Base) && chosen.BaseID == other.BaseID && chosen.canReread() && other.canReread()
 		switch {
 		case why == "" || chosen.name() == other.name():
-		case canCompare && isCopy && !other.digest(ctx).undamaged:
-		case canCompare && isCopy && !chosen.digest(ctx).undamaged:
+		case canCompare && isCopy && !other.digest().undamaged:
+		case canCompare && isCopy && !chosen.digest().undamaged:
 			c.archives[at], c.unused[i] = other, chosen
-		case !canCompare || chosen.digest(ctx) != other.digest(ctx):
+		case !canCompare || chosen.digest() != other.digest():
 			conflicts = append(conflicts, fmt.Sprintf("either %s or %s may be the newer: %s", chosen.describe(), other.describe(), why))
 		}
 	}
@@ -63,14 +63,7 @@ type archiveDigest struct {
 	undamaged bool
 }
 
-// digest reads the archive on the first call. It opens the volumes again, so that the restore can still read them.
-func (a *archive) digest(ctx context.Context) archiveDigest {
-	if a.cachedDigest == nil {
-		a.cachedDigest = new(readDigest(ctx, a.volumes))
-	}
-	return *a.cachedDigest
-}
-
+// readDigest opens the volumes again, so that the restore can still read them.
 func readDigest(ctx context.Context, given []*tape.Volume) archiveDigest {
 	var volumes []*tape.Volume
 	for _, v := range given {
@@ -86,10 +79,7 @@ func readDigest(ctx context.Context, given []*tape.Volume) archiveDigest {
 	sum, whole := xxh3.New(), true
 	fmt.Fprintln(sum, xxh3.Hash(reader.InUse), xxh3.Hash(reader.Dumped))
 	for f := reader.Next(); f != nil; f = reader.Next() {
-		var contents contentSum
-		for offset, data := range reader.Data() {
-			contents.add(offset, data)
-		}
+		contents, _ := readContents(reader, f, true)
 		s := summarise(f, contents)
 		if f.Mode.Type() == ufs.TypeDir {
 			s.contents = contents

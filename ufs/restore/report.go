@@ -3,9 +3,7 @@ package restore
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -76,17 +74,6 @@ func (r *report) finish() error {
 	default:
 		return fmt.Errorf("%d %ws", n, ErrProblems)
 	}
-}
-
-// cause drops the operation and the path from an error of package os.
-func cause(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	if e, ok := errors.AsType[*os.LinkError](err); ok {
-		return e.Err
-	}
-	return err
 }
 
 func counted(n int, one, many string) string {

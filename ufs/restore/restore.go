@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/warmdump/warmdump/ufs/tape"
 )
 
 // Target says what to restore, and where.
@@ -62,7 +64,7 @@ func Restore(ctx context.Context, o Options, to Target) (Result, error) {
 
 	x := &extractor{report: c.report, Target: to, dirState: make(map[*directory]dirState, len(t.dirs)), abort: abort}
 	if err := x.openTarget(t.dirs); err != nil {
-		return Result{}, fmt.Errorf("%s: %w", to.Dir, cause(err))
+		return Result{}, fmt.Errorf("%s: %w", to.Dir, tape.WithoutPath(err))
 	}
 	defer x.handles.close()
 	for _, d := range t.dirs[1:] {
@@ -197,7 +199,7 @@ func (x *extractor) create(at treePath, onError func(treePath, error), try func(
 
 // fail reports an error that kept a path from being restored, if err is not nil. A full or read-only target aborts.
 func (x *extractor) fail(at treePath, err error) {
-	switch err = cause(err); {
+	switch err = tape.WithoutPath(err); {
 	case err == nil:
 	case errors.Is(err, syscall.EEXIST):
 		x.groupProblem("already there, and kept for lack of --overwrite", at)

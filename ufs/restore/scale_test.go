@@ -29,9 +29,9 @@ func TestDeepTreeInFewDescriptors(t *testing.T) {
 	var limit syscall.Rlimit
 	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
 	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: min(512, limit.Cur), Max: limit.Max}))
-	out, o := extract(t, archive)
+	o := extract(t, archive)
 	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
-	o.succeeds(t)
+	out := o.succeeds().dir
 
 	// A path to the bottom would be too long, so each level in turn is moved to the top and checked there.
 	for i := range depth {
@@ -54,7 +54,7 @@ func TestHugeDirectory(t *testing.T) {
 	nodes[0] = dir(2, entries...)
 	var o outcome
 	out := t.TempDir()
-	result, err := restore.Restore(t.Context(), o.options([]string{full(t, nodes...)}), restore.Target{Dir: out})
+	result, err := restore.Restore(t.Context(), o.options(full(t, nodes...)), restore.Target{Dir: out})
 	must(t, err)
 	if names, _ := os.ReadDir(out); len(names) != count || result.Files != int64(count) {
 		t.Errorf("%d names and %s, want %d", len(names), result, count)

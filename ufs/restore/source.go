@@ -20,9 +20,9 @@ type Reference struct {
 // volumeInventory describes a volume as it is now.
 type volumeInventory struct {
 	inventory
-	changed  ufs.Bitmap // These inodes have changed since the dump.
-	excluded ufs.Bitmap // These are marked nodump, are a journal, or lie below a nodump directory.
-	volatile ufs.Bitmap // These have contents that can change under an unchanged inode, or that dump leaves out.
+	changed  ufs.Bitmap // changed holds the inodes that have changed since the dump.
+	excluded ufs.Bitmap // excluded holds journals, nodump files, and all that lies below a nodump directory.
+	volatile ufs.Bitmap // volatile holds the files whose contents can change under an unchanged inode, or are not dumped.
 }
 
 func (s *Reference) read(ctx context.Context, dumped time.Time, r *report) (*volumeInventory, error) {

@@ -119,9 +119,9 @@ type finalFile struct {
 	index  int // index is the position of links[0] in tree.links.
 }
 
-// read reads the file to its end. It returns the sum of the contents if withSum is set, and the target of a symlink.
-func (f finalFile) read(withSum bool) (sum contentSum, target linkTarget) {
-	for offset, data := range f.reader.Data() {
+// readContents reads r's current file f to its end. It returns the sum if withSum is set, and the target of a symlink.
+func readContents(r *tape.Reader, f *tape.File, withSum bool) (sum contentSum, target linkTarget) {
+	for offset, data := range r.Data() {
 		if withSum {
 			sum.add(offset, data)
 		}

@@ -57,7 +57,7 @@ func (c *chain) readInventory(ctx context.Context, withFiles bool) inventory {
 		inv.files = make([]summary, len(inv.links))
 	}
 	for f := range c.files(ctx, inv.tree) {
-		sum, target := f.read(withFiles)
+		sum, target := readContents(f.reader, f.File, withFiles)
 		if f.Deleted {
 			continue
 		}

@@ -23,7 +23,7 @@ func TestVerifyCatchesEveryFlippedBit(t *testing.T) {
 	f, err := os.OpenFile(save(t, archive), os.O_WRONLY, 0)
 	must(t, err)
 	defer f.Close()
-	verify(t, "", f.Name()).succeeds(t, "the checksum is right")
+	verify(t, "", f.Name()).succeeds("the checksum is right")
 	random := rand.New(rand.NewPCG(6, 1000))
 	for range testenv.Scale(1000, 100_000) {
 		at, bit := random.IntN(len(archive)), random.IntN(8)
@@ -51,12 +51,12 @@ func TestVerifyCatchesEveryCut(t *testing.T) {
 
 func TestVerifyChecksTheChainAndSupersededArchives(t *testing.T) {
 	l0, l1, l2, later := week(t)
-	verify(t, "", l2, later, l0, l1).succeeds(t)
-	verify(t, "", l1).succeeds(t, "a restore needs the dump of that date too")
-	verify(t, "", l1, l2).fails(t, "gap in the chain")
-	verify(t, "", l0, l2).fails(t, "gap in the chain")
+	verify(t, "", l2, later, l0, l1).succeeds()
+	verify(t, "", l1).succeeds("a restore needs the dump of that date too")
+	verify(t, "", l1, l2).fails("gap in the chain")
+	verify(t, "", l0, l2).fails("gap in the chain")
 	must(t, os.Truncate(l1, 8<<10))
-	verify(t, "", l0, l1, later).fails(t, l1+": cut off", "DAMAGED")
+	verify(t, "", l0, l1, later).fails(l1+": cut off", "DAMAGED")
 }
 
 func sampleVolume(t *testing.T) *mkfs.FS {
@@ -75,7 +75,7 @@ func sampleVolume(t *testing.T) *mkfs.FS {
 func TestSourceTellsChangedFromWrong(t *testing.T) {
 	fs := sampleVolume(t)
 	archive, _ := dumpImage(t, fs.Path, 0, time.Time{})
-	verify(t, fs.Path, archive).succeeds(t, "15 paths the same, 0 changed since the dump, 0 wrong")
+	verify(t, fs.Path, archive).succeeds("15 paths the same, 0 changed since the dump, 0 wrong")
 
 	fs.Advance(time.Hour)
 	fs.At("d/edited").Append([]byte("more"))
@@ -83,7 +83,7 @@ func TestSourceTellsChangedFromWrong(t *testing.T) {
 	fs.Remove("d/removed")
 	fs.Rename("old", "new")
 	fs.Sync()
-	verify(t, fs.Path, archive).succeeds(t, "changed ./d/edited: differs in contents, size, modification time",
+	verify(t, fs.Path, archive).succeeds("changed ./d/edited: differs in contents, size, modification time",
 		"added   ./d/added", "removed ./d/removed", "added   ./new/sub/f", "removed ./old/sub/f", " 0 wrong")
 
 	fs.At("quiet/a").Overwrite([]byte("X"), 1000)
@@ -91,7 +91,7 @@ func TestSourceTellsChangedFromWrong(t *testing.T) {
 	fs.SetEntry("quiet/found", fs.At("d/same").Ino, ufs.TypeFile)
 	fs.SetEntry("quiet/c", 0, 0)
 	fs.Sync()
-	verify(t, fs.Path, archive).fails(t, "wrong   ./quiet/a: differs in contents\n", "wrong   ./quiet/b: differs in owner",
+	verify(t, fs.Path, archive).fails("wrong   ./quiet/a: differs in contents\n", "wrong   ./quiet/b: differs in owner",
 		"wrong   ./quiet/c: is in the archives", "missing ./quiet/found", " 4 wrong or missing")
 }
 
@@ -103,7 +103,7 @@ func TestSourceAtRestMustMatchInTheSecondOfTheDump(t *testing.T) {
 	archive, _ := dumpImage(t, fs.Path, 0, time.Time{})
 	f.Overwrite([]byte("wrong"), 0)
 	fs.Sync()
-	verify(t, fs.Path, archive).fails(t, "wrong   ./f")
+	verify(t, fs.Path, archive).fails("wrong   ./f")
 }
 
 func TestSourceAllowsForNoDump(t *testing.T) {
@@ -116,6 +116,6 @@ func TestSourceAllowsForNoDump(t *testing.T) {
 	fs.Sync()
 	level1, _ := dumpImage(t, fs.Path, 1, date)
 	// Without a census, nothing shows that skip and d/edited are still the files of level 0.
-	verify(t, fs.Path, level0, level1).succeeds(t, "0 changed since the dump, 0 wrong or missing, 4 not dumped on purpose")
-	verify(t, fs.Path, level1).fails(t, "gap in the chain")
+	verify(t, fs.Path, level0, level1).succeeds("0 changed since the dump, 0 wrong or missing, 4 not dumped on purpose")
+	verify(t, fs.Path, level1).fails("gap in the chain")
 }

@@ -1,9 +1,7 @@
 package restore_test
 
 import (
-	"errors"
 	"fmt"
-	"hash/crc32"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -19,16 +17,17 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
-// matches compares a restored tree with a listing, except for what this user cannot restore on this host.
-func matches(t *testing.T, dir string, want ufstest.Manifest) {
-	t.Helper()
+// matches compares the restored tree with a listing, except for what this user cannot restore on this host.
+// Unlike dumptest.Differences, it compares sockets too.
+func (o *outcome) matches(want ufstest.Manifest) *outcome {
+	o.t.Helper()
 	var ignore []ufstest.Column
 	if os.Geteuid() != 0 {
-		openUp(dir)
+		openUp(o.dir)
 		ignore = []ufstest.Column{ufstest.UID, ufstest.GID, ufstest.Mode}
 		want = want.Without(func(r ufstest.Row) bool { return r.Type == "c" || r.Type == "b" })
 	}
-	got := ufstest.ReadTree(t, dir)
+	got := ufstest.ReadTree(o.t, o.dir)
 	want = slices.Clone(want)
 	for _, m := range []ufstest.Manifest{want, got} {
 		for i := range m {
@@ -41,8 +40,9 @@ func matches(t *testing.T, dir string, want ufstest.Manifest) {
 		}
 	}
 	if diff := want.Diff(got, ignore...); diff != "" {
-		t.Error(diff)
+		o.t.Error(diff)
 	}
+	return o
 }
 
 func TestEveryNightRestoresToItsManifest(t *testing.T) {
@@ -67,13 +67,9 @@ func TestEveryNightRestoresToItsManifest(t *testing.T) {
 					chains = map[string][]string{"rising": rising, "level1": {level1, level0}}
 				}
 				for kind, chain := range chains {
-					t.Run(fmt.Sprint(night, kind), func(t *testing.T) {
-						out, o := extract(t, chain...)
-						o.succeeds(t)
-						matches(t, out, series.Manifest())
-					})
+					t.Run(fmt.Sprint(night, kind), func(t *testing.T) { extract(t, chain...).succeeds().matches(series.Manifest()) })
 				}
-				verify(t, series.Image, rising...).succeeds(t, " 0 changed since the dump, 0 wrong")
+				verify(t, series.Image, rising...).succeeds(" 0 changed since the dump, 0 wrong")
 			}
 		})
 	}
@@ -83,15 +79,8 @@ func TestEveryNightRestoresToItsManifest(t *testing.T) {
 func throughPipe(t *testing.T, image string) string {
 	fifo := filepath.Join(t.TempDir(), "fifo")
 	must(t, syscall.Mkfifo(fifo, 0o600))
-	done := make(chan error, 1)
-	go func() {
-		f, err := os.OpenFile(fifo, os.O_WRONLY, 0)
-		if err == nil {
-			_, err = dumpTo(t.Context(), f, image, 0, time.Time{})
-			err = errors.Join(err, f.Close())
-		}
-		done <- err
-	}()
+	plan, done := prepare(t, image, 0, time.Time{}), make(chan error, 1)
+	go func() { done <- writeTo(t.Context(), fifo, plan) }()
 	t.Cleanup(func() {
 		if !t.Failed() {
 			must(t, <-done)
@@ -112,11 +101,9 @@ func TestCorpusRestoresToItsListings(t *testing.T) {
 				emptyHugeFile(t, image)
 				huge, listing[i].Size = false, "0"
 			}
-			out, o := extract(t, throughPipe(t, image))
-			o.succeeds(t)
-			matches(t, out, listing)
+			o := extract(t, throughPipe(t, image)).succeeds().matches(listing)
 			if huge {
-				f, err := os.Open(filepath.Join(out, "sparse3"))
+				f, err := os.Open(o.path("sparse3"))
 				must(t, err)
 				defer f.Close()
 				tail := make([]byte, 1+32768)
@@ -139,11 +126,9 @@ func emptyHugeFile(t *testing.T, image string) string {
 	defer f.Close()
 	in := m.Lookup("sparse3")
 	const atSize, atCheckHash = 16, 244
-	raw := slices.Clone(in.Raw)
-	clear(raw[atSize : atSize+8])
-	clear(raw[atCheckHash : atCheckHash+4])
-	m.Super.Order.PutUint32(raw[atCheckHash:], ^crc32.Checksum(raw, crc32.MakeTable(crc32.Castagnoli)))
-	_, err = f.WriteAt(raw, m.Super.InodeOffset(in.Ino))
+	clear(in.Raw[atSize : atSize+8])
+	m.Super.Order.PutUint32(in.Raw[atCheckHash:], ufs.CheckHash(in.Raw, atCheckHash))
+	_, err = f.WriteAt(in.Raw, m.Super.InodeOffset(in.Ino))
 	must(t, err)
 	return image
 }
@@ -177,8 +162,6 @@ func TestCorpusAttributesAreInTheArchive(t *testing.T) {
 
 func TestArchiveOfLinuxDump(t *testing.T) {
 	archive := ufstest.Corpus(t, "linux-ext-level0.dump")
-	out, o := extract(t, archive)
-	o.succeeds(t)
-	matches(t, out, ufstest.CorpusListing(t, "linux-ext-level0"))
-	verify(t, "", archive).succeeds(t, "a stock dump has no checksum")
+	extract(t, archive).succeeds().matches(ufstest.CorpusListing(t, "linux-ext-level0"))
+	verify(t, "", archive).succeeds("a stock dump has no checksum")
 }

@@ -88,7 +88,7 @@ const (
 const (
 	atID              = 928
 	atBaseID          = 936
-	atFollows         = 944
+	atPreviousMade    = 944
 	atMade            = 952
 	atRank            = 960
 	atNewestChange    = 968
@@ -109,7 +109,7 @@ type Info struct {
 	Date, Base                      time.Time // The zero time stands for the epoch.
 	Level                           int
 	Label, FileSystem, Device, Host string
-	Order                           binary.ByteOrder // It also applies to directories and attribute areas.
+	Order                           binary.ByteOrder // Order also applies to directories and attribute areas.
 	UFS1                            bool             // The magic is 60012, so only the 32-bit fields are valid.
 	// ListsLosses says that every inode that dump failed to read is reported in File.Loss or Reader.Lost. If any other
 	// directory entry has no file in the archive, the file was left out on purpose.
@@ -126,7 +126,7 @@ type Header struct {
 	Flags       uint32
 	Volume      int      // Volumes are numbered from 1.
 	Record      int64    // Records are numbered from 0, across volumes.
-	FirstRecord int64    // This is the record number of the volume's header.
+	FirstRecord int64    // FirstRecord is the record number of the volume's header.
 	Attr        ufs.Attr // Headers do not hold Links, Ctime or Gen.
 	// Count is the number of slots in a file header, and the number of records in a map. In the header of a later
 	// volume, it is the number of data records before the next header.

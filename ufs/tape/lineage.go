@@ -79,7 +79,7 @@ func (r fields) lineage() Lineage {
 		Origin:          Origin{ID: ID(r.u64(atID)), Made: Moment(r.u64(atMade)), Rank: Moment(r.u64(atRank))},
 		BaseID:          ID(r.u64(atBaseID)),
 		BaseMade:        r.u32(atBaseMade),
-		PreviousMade:    Moment(r.u64(atFollows)),
+		PreviousMade:    Moment(r.u64(atPreviousMade)),
 		NewestChange:    Moment(r.u64(atNewestChange)),
 		NewestUnchanged: Moment(r.u64(atNewestUnchanged)),
 		Inherited:       Inherited{r.u64(atSkipped), r.u32(atInheritedSum)},
@@ -90,7 +90,7 @@ func (r fields) putLineage(l *Lineage) {
 	r.put64(atID, uint64(l.ID))
 	r.put64(atMade, uint64(l.Made))
 	r.put64(atRank, uint64(l.Rank))
-	r.put64(atFollows, uint64(l.PreviousMade))
+	r.put64(atPreviousMade, uint64(l.PreviousMade))
 	r.put32(atBaseMade, l.BaseMade)
 	r.put64(atBaseID, uint64(l.BaseID))
 	r.put64(atNewestChange, uint64(l.NewestChange))

@@ -19,8 +19,8 @@ type Medium interface {
 }
 
 // SingleVolume returns a Medium that writes a single volume of unlimited size to w.
-func SingleVolume(w io.Writer) Medium { return stream{w} }
+func SingleVolume(w io.Writer) Medium { return singleVolume{w} }
 
-type stream struct{ io.Writer }
+type singleVolume struct{ io.Writer }
 
-func (stream) NextVolume() error { return ErrVolumeFull }
+func (singleVolume) NextVolume() error { return ErrVolumeFull }

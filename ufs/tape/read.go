@@ -22,8 +22,8 @@ type Reader struct {
 
 	first      *Volume
 	in         recordStream
-	h          Header // This is the current header.
-	raw        []byte // This is h's record. It is valid until the next read.
+	h          Header // h is the current header.
+	raw        []byte // raw is h's record. It is valid until the next read.
 	haveHeader bool   // h is valid, and its data comes next.
 	afterGap   bool   // Records were lost just before h.
 	file       fileState

@@ -134,8 +134,10 @@ func stockFiles(order binary.ByteOrder, ufs1 bool, limit int) (volumes [][]byte,
 	return s.volumes, []string{"aaaaa", kib("e_f_gh"), "to", ""}
 }
 
-func checkContents(t *testing.T, files []wholeFile, faults string, want []string) {
+// checkContents checks that the volumes read without a fault and hold files with these contents, which it returns.
+func checkContents(t *testing.T, want []string, volumes ...[]byte) []wholeFile {
 	t.Helper()
+	files, faults := readVolumes(t, volumes...)
 	if faults != "" || len(files) != len(want) {
 		t.Fatalf("%d files, want %d; faults: %s", len(files), len(want), faults)
 	}
@@ -144,6 +146,7 @@ func checkContents(t *testing.T, files []wholeFile, faults string, want []string
 			t.Errorf("inode %d: wrong contents, or loss %v", f.Ino, f.Loss)
 		}
 	}
+	return files
 }
 
 func TestReadStockArchivesOfEveryFormAndVolumeSize(t *testing.T) {
@@ -151,9 +154,7 @@ func TestReadStockArchivesOfEveryFormAndVolumeSize(t *testing.T) {
 		for _, ufs1 := range []bool{false, true} {
 			for _, limit := range []int{0, 2, 3, 4, 5, 7, 11} {
 				volumes, want := stockFiles(order, ufs1, limit)
-				files, faults := readVolumes(t, volumes...)
-				checkContents(t, files, faults, want)
-				if dev := files[3]; dev.Major != 3 || dev.Minor != 7 {
+				if dev := checkContents(t, want, volumes...)[3]; dev.Major != 3 || dev.Minor != 7 {
 					t.Errorf("device %d,%d", dev.Major, dev.Minor)
 				}
 			}
@@ -164,8 +165,7 @@ func TestReadStockArchivesOfEveryFormAndVolumeSize(t *testing.T) {
 func TestReadIgnoresWhatTheNextVolumeRepeats(t *testing.T) {
 	volumes, want := stockFiles(binary.LittleEndian, false, 7)
 	volumes[0] = append(volumes[0], volumes[1][1024:2500]...)
-	files, faults := readVolumes(t, volumes...)
-	checkContents(t, files, faults, want)
+	checkContents(t, want, volumes...)
 }
 
 func TestReadAttributesInTheLastHeaderOrTheirOwn(t *testing.T) {
@@ -176,9 +176,7 @@ func TestReadAttributesInTheLastHeaderOrTheirOwn(t *testing.T) {
 	s.header(KindMore, "1111")
 	s.data(append(area, kib("xyz")...))
 	s.header(KindEnd, "")
-	files, faults := readVolumes(t, s.volumes...)
-	checkContents(t, files, faults, []string{"a", "b"})
-	for _, f := range files {
+	for _, f := range checkContents(t, []string{"a", "b"}, s.volumes...) {
 		if got := fmt.Sprintf("%s", f.Attributes); got != "[{user.k val}]" {
 			t.Errorf("inode %d has attributes %s", f.Ino, got)
 		}
@@ -241,9 +239,8 @@ func TestReadCompressedVolumesAndEveryCutOfThem(t *testing.T) {
 		var packed bytes.Buffer
 		w := open(&packed)
 		_, err := w.Write(volumes[0])
-		must(t, errors.Join(err, w.Close()))
-		files, faults := readVolumes(t, packed.Bytes())
-		checkContents(t, files, faults, want)
+		must(t, err, w.Close())
+		checkContents(t, want, packed.Bytes())
 		for size := range packed.Len() {
 			if _, faults := readVolumes(t, packed.Bytes()[:size]); faults == "" {
 				t.Errorf("%s: a cut at %d of %d went unnoticed", name, size, packed.Len())

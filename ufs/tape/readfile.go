@@ -15,11 +15,11 @@ const maxAttributeArea = 1 << 20
 // File is one inode of an archive.
 type File struct {
 	ufs.Attr
-	Major, Minor uint32 // These are set for a device.
+	Major, Minor uint32 // Major and Minor are set for a device.
 
 	// The remaining fields are valid once Reader.Data has run to its end.
 	Attributes []Attribute
-	Loss       error // This says what is wrong with the contents or attributes, if anything.
+	Loss       error // Loss says what is wrong with the contents or attributes, if anything.
 	// Deleted says that the file was deleted while dump read a mounted volume. Truncated says that it was truncated, in which
 	// case its contents end at Length instead of Size.
 	Deleted, Truncated bool
@@ -44,8 +44,8 @@ type fileState struct {
 	*File
 	open      bool
 	dataSlots int64
-	before    int64 // The file's earlier headers had this many slots.
-	slot      int   // This is the next slot of the current header.
+	before    int64 // before counts the slots of the file's earlier headers.
+	slot      int   // slot is the next slot of the current header.
 	area      []byte
 }
 

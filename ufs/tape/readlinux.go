@@ -8,9 +8,9 @@ import (
 
 // The Linux port of dump writes ext2/3/4 volumes in the old format, with these differences.
 const (
-	linuxCompressed   = 0x0080 // This header flag marks an archive of dump -z, -j or -y.
-	linuxMetadataOnly = 0x0100 // This header flag marks a file that dump -m wrote without its contents.
-	linuxAttributes   = 0x8000 // This header flag marks an inode that holds the attributes of the previous file.
+	linuxCompressed   = 0x0080 // A header with this flag belongs to an archive of dump -z, -j or -y.
+	linuxMetadataOnly = 0x0100 // A file with this flag was written by dump -m, without its contents.
+	linuxAttributes   = 0x8000 // An inode with this flag holds the attributes of the previous file.
 
 	atLinuxBlockKiB = atDate
 	atLinuxWideRdev = atRdev + 4

@@ -19,12 +19,12 @@ type recordStream struct {
 
 	filled <-chan *Buffer
 	stop   chan struct{}
-	buffer *Buffer // This is nil between volumes.
-	at     int     // This many bytes of buffer have been returned.
-	sealed int     // This many bytes of buffer have been added to seal.
+	buffer *Buffer // buffer is nil between volumes.
+	at     int     // at counts the bytes of buffer that have been returned.
+	sealed int     // sealed counts the bytes of buffer that have been added to seal.
 	seal   Seal
 
-	number    int64 // This is the number of the next record.
+	number    int64 // number is the number of the next record.
 	newVolume bool  // A volume has begun since the last header.
 	ended     bool
 }
@@ -140,7 +140,7 @@ func (s *recordStream) finishVolume() {
 		s.nextBuffer()
 	}
 	if b := s.buffer; b != nil && b.err != nil && !errors.Is(b.err, io.EOF) && (s.volume.compressed || s.at == len(b.data)) {
-		s.faultf("after record %d: %w", s.number, withoutPath(b.err))
+		s.faultf("after record %d: %w", s.number, WithoutPath(b.err))
 	}
 	s.closeVolume()
 }
@@ -166,8 +166,8 @@ const (
 
 // Buffer is reference-counted memory that holds the data of a Reader. See Reader.Buffer.
 type Buffer struct {
-	data  []byte // This holds whole records only.
-	err   error  // If this is set, the volume ends after data for this reason.
+	data  []byte // data holds whole records only.
+	err   error  // err, if set, is why the volume ends after data.
 	holds atomic.Int32
 }
 

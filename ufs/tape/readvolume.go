@@ -31,8 +31,8 @@ type Volume struct {
 	linux      bool // The Linux port of dump wrote the volume.
 	compressed bool
 	file       io.Closer
-	stream     io.Reader // This reads from the header on. It is nil while the volume is closed.
-	release    func()    // This frees the decompressor. Nothing may read stream afterwards.
+	stream     io.Reader // stream reads from the header on. It is nil while the volume is closed.
+	release    func()    // release frees the decompressor. Nothing may read stream afterwards.
 }
 
 // OpenVolume opens the volume at path, or standard input for "-". The volume may be compressed with zstd or gzip.
@@ -87,12 +87,12 @@ func (v *Volume) reopen() error {
 func (v *Volume) openFile() error {
 	file, err := os.Open(v.Name)
 	if err != nil {
-		return withoutPath(err)
+		return WithoutPath(err)
 	}
 	v.file = file
 	info, err := file.Stat()
 	if err != nil {
-		return withoutPath(err)
+		return WithoutPath(err)
 	}
 	if v.Regular = info.Mode().IsRegular(); !v.Regular {
 		return v.readHeader(file)
@@ -114,7 +114,7 @@ func (v *Volume) readHeader(r io.Reader) error {
 	case len(head) >= RecordSize:
 		return v.identify(head)
 	case err != io.EOF:
-		return withoutPath(err)
+		return WithoutPath(err)
 	case len(head) == 0:
 		return errors.New("is empty")
 	}
@@ -170,9 +170,12 @@ func (v *Volume) identify(head []byte) error {
 	return nil
 }
 
-// withoutPath strips the operation and the path from err, since the callers name the volume themselves.
-func withoutPath(err error) error {
+// WithoutPath strips the operation and the paths from an error of package os, for a message that names the file itself.
+func WithoutPath(err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*os.LinkError](err); ok {
 		return e.Err
 	}
 	return err

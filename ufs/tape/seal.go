@@ -41,7 +41,7 @@ const (
 //
 // The zero Seal is ready for use. A copy is independent of the original.
 type Seal struct {
-	before uint64 // This was the Sum at the end of the last whole chunk.
+	before uint64 // before is the Sum at the end of the last whole chunk.
 	chunk  xxh3.Hasher
 	filled int
 }

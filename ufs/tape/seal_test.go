@@ -1,7 +1,6 @@
 package tape
 
 import (
-	"errors"
 	"slices"
 	"testing"
 
@@ -14,12 +13,11 @@ func TestSealCatchesFlipsAndCuts(t *testing.T) {
 		_, faults := readVolumes(t, volumes...)
 		return faults == ""
 	}
-	medium := newMemoryMedium(t, 4, func() int { return 8 * RecordSize })
-	w, _ := NewWriter(medium, writerInfo, 4)
+	w, medium := memoryWriter(t, 4, func() int { return 8 * RecordSize })
 	inodes := ufs.NewBitmap(8)
 	inodes.Set(3)
-	f := inputFile{attr: ufs.Attr{Ino: 3, Mode: ufs.TypeFile, Size: 5500}, spans: []Span{{Length: 5500}}, contents: make([]byte, 5500)}
-	must(t, errors.Join(w.Maps(inodes, inodes), f.writeTo(w), w.Close()))
+	f := inputFile{attr: ufs.Attr{Ino: 3, Mode: ufs.TypeFile, Size: 5500}, spans: []ufs.Span{{Length: 5500}}, contents: make([]byte, 5500)}
+	must(t, w.Maps(inodes, inodes), f.writeTo(w), w.Close())
 	volumes := medium.volumes // The second volume has data, and then three end records.
 	if len(volumes) != 2 || !readsWithoutFault(volumes) {
 		t.Fatalf("%d volumes, or a fault in the undamaged archive", len(volumes))

@@ -21,14 +21,14 @@ type spool struct {
 	seal      Seal
 
 	buf            []byte
-	headers        []int        // These are the offsets of the headers in buf.
-	mapRecordsLeft int          // The current map has this many records that are not yet in buf.
-	lastIno        ufs.Ino      // This is the inode of the last header that was written.
-	written        atomic.Int64 // This counts the records on the medium.
+	headers        []int        // headers holds the offsets of the headers in buf.
+	mapRecordsLeft int          // mapRecordsLeft counts the current map's records that are not yet in buf.
+	lastIno        ufs.Ino      // lastIno is the inode of the last header that was written.
+	written        atomic.Int64 // written counts the records on the medium.
 
-	volume   Header           // This holds the fields that all headers of the volume share.
-	template [RecordSize]byte // This is the encoding of volume.
-	tailSum  uint32           // This is the sum of the template's words after the slot bytes.
+	volume   Header           // volume holds the fields that all headers of the volume share.
+	template [RecordSize]byte // template is the encoding of volume.
+	tailSum  uint32           // tailSum is the sum of the template's words after the slot bytes.
 }
 
 func (s *spool) init(m Medium, info Info, blockSize int) {

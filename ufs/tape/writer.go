@@ -15,9 +15,6 @@ const MaxBlockKiB = 1000
 
 var allPresent = bytes.Repeat([]byte{1}, MaxSlots)
 
-// Span is a range of a file that has data. Its Offset is a multiple of 512.
-type Span = ufs.Span
-
 // Writer writes one archive. Call Maps first. Then call Begin, Data, Attrs and End for each directory, and after that
 // for each other inode, both by rising inode number. Call Close last. After an error, every call returns that error.
 type Writer struct {
@@ -28,8 +25,8 @@ type Writer struct {
 	// These describe the current file. It has a slot for each KiB of its data, and then for each KiB of attributes.
 	attr             ufs.Attr
 	dataSlots, slots int64
-	reached          int64  // The bytes added so far end at this offset from slot 0.
-	header           fields // This header is not finished yet. Its b is nil between files.
+	reached          int64  // reached is the offset from slot 0 at which the bytes added so far end.
+	header           fields // header is not finished yet. Its b is nil between files.
 	first, limit     int64  // The header describes the slots in [first, limit).
 }
 
@@ -103,7 +100,7 @@ func (w *Writer) Begin(a *ufs.Attr) error {
 
 // Data adds spans of the file, by rising offset. data holds the bytes of all the spans, one after the other. Any range
 // that no span covers is a hole.
-func (w *Writer) Data(spans []Span, data []byte) error {
+func (w *Writer) Data(spans []ufs.Span, data []byte) error {
 	if !w.checkInFile() {
 		return w.err
 	}

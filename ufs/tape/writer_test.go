@@ -28,10 +28,11 @@ type memoryMedium struct {
 	volumes [][]byte
 }
 
-func newMemoryMedium(t *testing.T, blockKiB int, room func() int) *memoryMedium {
-	s := &memoryMedium{t: t, block: blockKiB * RecordSize, room: room}
-	_ = s.NextVolume()
-	return s
+func memoryWriter(t *testing.T, blockKiB int, room func() int) (*Writer, *memoryMedium) {
+	medium := &memoryMedium{t: t, block: blockKiB * RecordSize, room: room}
+	_ = medium.NextVolume()
+	w, _ := NewWriter(medium, writerInfo, blockKiB)
+	return w, medium
 }
 
 var must = testenv.Must
@@ -58,7 +59,7 @@ func (s *memoryMedium) Write(p []byte) (int, error) {
 
 type inputFile struct {
 	attr     ufs.Attr
-	spans    []Span
+	spans    []ufs.Span
 	contents []byte // Holes appear as zeros.
 	area     []byte
 	damaged  bool
@@ -79,7 +80,7 @@ func randomFile(r *rand.Rand, ino ufs.Ino, large bool) inputFile {
 	for at := 0; at < size; {
 		length := min(size-at, (1+r.IntN(longest))*512)
 		if r.IntN(3) >= holes {
-			f.spans = append(f.spans, Span{Offset: int64(at), Length: int64(length)})
+			f.spans = append(f.spans, ufs.Span{Offset: int64(at), Length: int64(length)})
 			_, _ = noise.Read(f.contents[at : at+length])
 		}
 		at += length
@@ -207,12 +208,11 @@ func TestWriterAtAnyBlockAndVolumeSize(t *testing.T) {
 	for seed := range uint64(testenv.Scale(60, 3000)) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		blockKiB := []int{1, 2, 10, 64, 1000}[seed%5]
-		medium := newMemoryMedium(t, blockKiB, []func() int{
+		w, medium := memoryWriter(t, blockKiB, []func() int{
 			endless,
 			func() int { return (2 + r.IntN(40)) * blockKiB * RecordSize },
 			func() int { return (2*blockKiB + 2 + r.IntN(400)) * 512 },
 		}[seed%3])
-		w, _ := NewWriter(medium, writerInfo, blockKiB)
 		inUse := ufs.Bitmap(bytes.Repeat([]byte{0xa5}, []int{1, 1024, 3000, 600 << 10}[r.IntN(4)]))
 		_ = w.Maps(inUse, inUse[:1])
 		files := make([]inputFile, 12)
@@ -246,9 +246,8 @@ func TestWriterAtAnyBlockAndVolumeSize(t *testing.T) {
 
 func TestWriterVolumeEndsAnywhereInTheLastBlock(t *testing.T) {
 	for room := 10 * RecordSize; room <= 21*RecordSize; room += 512 {
-		medium := newMemoryMedium(t, 10, func() int { return room })
-		w, _ := NewWriter(medium, writerInfo, 10)
-		f := inputFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeFile, Size: 7000}, spans: []Span{{Offset: 0, Length: 7000}}, contents: bytes.Repeat([]byte("x"), 7000)}
+		w, medium := memoryWriter(t, 10, func() int { return room })
+		f := inputFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeFile, Size: 7000}, spans: []ufs.Span{{Length: 7000}}, contents: bytes.Repeat([]byte("x"), 7000)}
 		if err := errors.Join(w.Maps(nil, nil), f.writeTo(w), w.Close()); err != nil {
 			t.Fatalf("volumes of %d bytes: %v", room, err)
 		}
@@ -271,7 +270,7 @@ func TestWriterSwapsBigEndianDirectoriesAndAttributes(t *testing.T) {
 		info, out := writerInfo, new(bytes.Buffer)
 		info.Order, info.UFS1 = order, order == binary.BigEndian
 		w, _ := NewWriter(SingleVolume(out), info, 10)
-		f := inputFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeDir, Size: 1536, ExtSize: 40}, spans: []Span{{Offset: 0, Length: 512}, {Offset: 512, Length: 1024}}, contents: dir, area: area}
+		f := inputFile{attr: ufs.Attr{Ino: 2, Mode: ufs.TypeDir, Size: 1536, ExtSize: 40}, spans: []ufs.Span{{Length: 512}, {Offset: 512, Length: 1024}}, contents: dir, area: area}
 		if err := errors.Join(f.writeTo(w), w.Close()); err != nil || order.Uint32(area) != 16 {
 			t.Fatalf("%v; the caller's area begins %x", err, area[:4])
 		}
@@ -295,10 +294,10 @@ func TestWriterEstimates(t *testing.T) {
 	} {
 		f, allocated := inputFile{attr: c.attr, area: make([]byte, c.attr.ExtSize)}, int64(c.attr.ExtSize)
 		if c.dense {
-			f.spans, f.contents, allocated = []Span{{Offset: 0, Length: c.attr.Size}}, make([]byte, c.attr.Size), allocated+c.attr.Size
+			f.spans, f.contents, allocated = []ufs.Span{{Length: c.attr.Size}}, make([]byte, c.attr.Size), allocated+c.attr.Size
 		}
 		w, _ := NewWriter(SingleVolume(io.Discard), writerInfo, 1)
-		must(t, errors.Join(w.Maps(ufs.NewBitmap(9000), nil), f.writeTo(w), w.Close()))
+		must(t, w.Maps(ufs.NewBitmap(9000), nil), f.writeTo(w), w.Close())
 		if want := FixedRecords(9000, 1) + FileRecords(&c.attr, allocated); w.Records() != want {
 			t.Errorf("%+v: %d records, estimated %d", c.attr, w.Records(), want)
 		}
@@ -309,10 +308,10 @@ func TestWriterRefusesMisuse(t *testing.T) {
 	data := make([]byte, 512)
 	for want, misuse := range map[string]func(w *Writer) error{
 		"out of order": func(w *Writer) error {
-			return w.Data([]Span{{Offset: 1024, Length: 256}, {Offset: 512, Length: 256}}, data)
+			return w.Data([]ufs.Span{{Offset: 1024, Length: 256}, {Offset: 512, Length: 256}}, data)
 		},
-		"out of range":      func(w *Writer) error { return w.Data([]Span{{Offset: 2048, Length: 512}}, data) },
-		"outside its spans": func(w *Writer) error { return w.Data([]Span{{Offset: 0, Length: 100}}, data) },
+		"out of range":      func(w *Writer) error { return w.Data([]ufs.Span{{Offset: 2048, Length: 512}}, data) },
+		"outside its spans": func(w *Writer) error { return w.Data([]ufs.Span{{Length: 100}}, data) },
 		"wrong size":        func(w *Writer) error { return w.Attrs(data) },
 		"missing":           func(w *Writer) error { return w.End(false) },
 		"not ended":         func(w *Writer) error { return w.Close() },
@@ -331,7 +330,7 @@ func TestWriterRefusesMisuse(t *testing.T) {
 
 func TestWriterGivesUpOnVolumesWithNoRoom(t *testing.T) {
 	for _, room := range []int{0, RecordSize, 9 * RecordSize} {
-		w, _ := NewWriter(newMemoryMedium(t, 10, func() int { return room }), writerInfo, 10)
+		w, _ := memoryWriter(t, 10, func() int { return room })
 		if err := w.Close(); err == nil || !strings.Contains(err.Error(), "no room") {
 			t.Errorf("volumes of %d bytes: %v", room, err)
 		}
@@ -342,7 +341,7 @@ func TestWriterDoesNotAllocate(t *testing.T) {
 	w, _ := NewWriter(SingleVolume(io.Discard), writerInfo, 10)
 	attr, data := ufs.Attr{Mode: ufs.TypeFile, Size: 1 << 20}, make([]byte, 50000)
 	if n := testing.AllocsPerRun(100, func() {
-		_, _, _ = w.Begin(&attr), w.Data([]Span{{Offset: 0, Length: 50000}}, data), w.End(false)
+		_, _, _ = w.Begin(&attr), w.Data([]ufs.Span{{Length: 50000}}, data), w.End(false)
 	}); n > 0 || w.Close() != nil {
 		t.Errorf("%v allocations a file", n)
 	}
@@ -361,7 +360,7 @@ func BenchmarkWriter(b *testing.B) {
 				_ = w.Begin(&attr)
 				for at := int64(0); at < c.data; at += int64(len(data)) {
 					n := min(c.data-at, int64(len(data)))
-					_ = w.Data([]Span{{Offset: at, Length: n}}, data[:n])
+					_ = w.Data([]ufs.Span{{Offset: at, Length: n}}, data[:n])
 				}
 				if err := w.End(false); err != nil {
 					b.Fatal(err)

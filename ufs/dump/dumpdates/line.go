@@ -20,7 +20,7 @@ const (
 )
 
 type line struct {
-	text  string // This is the line as it stands in the file, without its ending.
+	text  string // text is the line as it stands in the file, without its ending.
 	kind  lineKind
 	name  string
 	level int
@@ -75,8 +75,8 @@ func render(lines []line) (content []byte) {
 
 // date is the time in a line of the file.
 type date struct {
-	clock time.Time // This is the wall-clock time, parsed as if it were UTC.
-	exact time.Time // This is zero unless the line has a zone, which Linux's dump adds.
+	clock time.Time // clock is the wall-clock time, parsed as if it were UTC.
+	exact time.Time // exact is zero unless the line has a zone, which Linux's dump adds.
 }
 
 func parseDate(fields []string) (date, bool) {

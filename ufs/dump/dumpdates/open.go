@@ -15,7 +15,7 @@ import (
 
 const (
 	maxSize = 16 << 20
-	// This is ample, since a dump holds the lock for only a moment.
+	// lockTimeout is ample, since a dump holds the lock for only a moment.
 	lockTimeout = 2 * time.Minute
 	lockRetry   = 5 * time.Millisecond
 )
@@ -24,7 +24,7 @@ const (
 type lockedFile struct {
 	*os.File
 	side  sidecar
-	raw   []byte // These are the bytes on disk, even if an update has torn them.
+	raw   []byte // raw holds the bytes on disk, even if an update has torn them.
 	lines []line
 }
 

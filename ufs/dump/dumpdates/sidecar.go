@@ -93,7 +93,7 @@ func (s sidecar) sync() error {
 type noteKind string
 
 const (
-	// This file holds the census of a recorded dump.
+	// A census note holds the census of a recorded dump.
 	censusNote noteKind = "census"
 	// These two are empty files for a dump that may have published its archive but is not recorded. replacingNote means
 	// that the dump was about to overwrite an older archive.

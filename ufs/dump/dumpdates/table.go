@@ -15,7 +15,7 @@ type Entry struct {
 	Name   string
 	Level  int
 	Date   time.Time
-	Census string // This is the path of the dump's census, or empty if it has none.
+	Census string // Census is the path of the dump's census, or empty if it has none.
 	// Origin is zero if only the line is known.
 	tape.Origin
 	// InDoubt says that a later dump was killed while it replaced an older archive. That may have been the archive of
@@ -36,7 +36,7 @@ func (e Entry) origin() tape.Origin {
 type Run struct {
 	NameHash uint64
 	Date     time.Time
-	Census   string // This is the path of the dump's census, or empty if it was not recorded.
+	Census   string // Census is the path of the dump's census, or empty if it was not recorded.
 	tape.Origin
 }
 
@@ -115,7 +115,7 @@ func (t Table) OriginOf(name string, id tape.ID) (tape.Origin, bool) {
 
 // AssignRank returns o with a rank that orders it after all known dumps of the name, even if the clock has been set back. It
 // also returns when the latest of those dumps was made.
-func (t Table) AssignRank(name string, o tape.Origin) (_ tape.Origin, follows tape.Moment) {
+func (t Table) AssignRank(name string, o tape.Origin) (_ tape.Origin, previousMade tape.Moment) {
 	var latest tape.Origin
 	for _, run := range t.Runs {
 		if run.NameHash == hashName(name) && run.Compare(latest) > 0 {

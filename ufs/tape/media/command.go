@@ -31,13 +31,13 @@ const launchScript = `trap '' HUP INT QUIT; read -r _ || exit; eval "shift; $1";
 type command struct {
 	shell    *exec.Cmd
 	input    *os.File
-	readEnd  *os.File // This is the end of the pipe that the command reads.
+	readEnd  *os.File // readEnd is the end of the pipe that the command reads.
 	watchdog *watchdog
-	modes    *term.State  // These are the terminal's modes before the command, or nil.
-	optional atomic.Int64 // The command may leave this many bytes at the end unread.
+	modes    *term.State  // modes holds the terminal's modes before the command, or nil.
+	optional atomic.Int64 // optional is how many bytes at the end the command may leave unread.
 	stop     sync.Once
 	done     chan struct{}
-	err      error // This is set before done is closed.
+	err      error // err is set before done is closed.
 }
 
 // startCommand runs line, which must succeed and read the whole volume.

@@ -3,7 +3,6 @@ package media
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -37,7 +36,7 @@ func startPipeline(ctx context.Context, t *testing.T, line string) pipeline {
 	os.Stdout = w
 	out, err := Open(ctx, Options{Pipe: line, BlockKiB: 1})
 	os.Stdout = saved
-	must(t, errors.Join(err, w.Close()))
+	must(t, err, w.Close())
 	t.Cleanup(out.Close)
 	return pipeline{out, t, bufio.NewReader(r)}
 }

@@ -24,8 +24,8 @@ var errEndOfMedium = errors.New("end of medium")
 // file is a sink for a pipe, a plain file or a disk.
 type file struct {
 	*os.File
-	onDisk    bool  // The file has a page cache, and can be synced.
-	from, to  int64 // This range has been written, and its write-back has not begun.
+	onDisk    bool  // onDisk says that the file has a page cache, and can be synced.
+	from, to  int64 // The range [from, to) has been written, and its write-back has not begun.
 	writeBack errgroup.Group
 }
 

@@ -25,17 +25,17 @@ import (
 type hiddenKind string
 
 const (
-	partialFile hiddenKind = "partial" // This is a volume that is being written.
-	oldFile     hiddenKind = "old"     // This is the older file, kept until the new archive is safe.
-	journalFile hiddenKind = "journal" // This says how to put the older files back.
-	lockFile    hiddenKind = "lock"    // This is locked while publishing. Its name ends with the user ID.
+	partialFile hiddenKind = "partial" // A partial file is a volume that is being written.
+	oldFile     hiddenKind = "old"     // An old file is kept until the archive that replaces it is safe.
+	journalFile hiddenKind = "journal" // A journal says how to put the old files back.
+	lockFile    hiddenKind = "lock"    // A lock file is held while publishing. Its name ends with the user ID.
 )
 
 const (
 	// A lock taken over NFS may not be visible from another host. The files of other hosts are therefore left alone
 	// until they have not been written for this long.
 	otherHostGrace = 24 * time.Hour
-	// This is ample, since a dump holds the lock on a name for only a few renames.
+	// lockTimeout is ample, since a dump holds the lock on a name for only a few renames.
 	lockTimeout = time.Minute
 )
 

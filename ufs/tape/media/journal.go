@@ -92,11 +92,12 @@ func (j *journal) setState(state byte) error {
 	return j.file.Sync()
 }
 
+// syncDirs makes the changed names durable.
 func (j *journal) syncDirs() error {
 	synced := map[string]bool{}
 	for _, c := range j.changes {
 		if dir := filepath.Dir(c.Path); !synced[dir] {
-			if err := syncDirOf(c.Path); err != nil {
+			if err := syncDir(dir); err != nil {
 				return err
 			}
 			synced[dir] = true
@@ -185,9 +186,8 @@ func recoverJournal(file *os.File, log func(string)) error {
 	return j.undo()
 }
 
-// syncDirOf makes a file's name durable.
-func syncDirOf(path string) error {
-	dir, err := os.Open(filepath.Dir(path))
+func syncDir(path string) error {
+	dir, err := os.Open(path)
 	if err == nil {
 		defer dir.Close()
 		err = dir.Sync()

@@ -24,13 +24,13 @@ const minVolume = 2 * tape.RecordSize
 // Options say where an archive goes. Either Names or Pipe is set.
 type Options struct {
 	Names      []string // Each volume is named by "-", a path, or [user@]host:path.
-	Pipe       string   // This shell command is run for each volume.
+	Pipe       string   // Pipe is a shell command that is run for each volume.
 	BlockKiB   int
-	VolumeKiB  int64                      // This limits a volume before compression. Zero means no limit.
-	Compress   string                     // This is "", "zstd" or "gzip".
+	VolumeKiB  int64                      // VolumeKiB limits a volume before compression. Zero means no limit.
+	Compress   string                     // Compress is "", "zstd" or "gzip".
 	Source     os.FileInfo                // An output that overlaps the source is refused.
-	SnapshotOf os.FileInfo                // If Source is a snapshot, this is its volume. It is refused too.
-	Ask        func(question string) bool // This is nil if there is no terminal.
+	SnapshotOf os.FileInfo                // SnapshotOf is the volume of a Source that is a snapshot. It is refused too.
+	Ask        func(question string) bool // Ask puts a question to the operator. It is nil without a terminal.
 	// MakeRoom, if set, is called when the disk under a plain file is full. It reports whether it has freed space, in
 	// which case the write is retried.
 	MakeRoom func() bool
@@ -43,13 +43,13 @@ type Output struct {
 	cancel  context.CancelFunc
 	options Options
 	targets []target
-	limit   int64 // A volume holds this many bytes. Zero means no limit.
+	limit   int64 // limit is the size of a volume in bytes. Zero means no limit.
 
 	volume     int
 	target     target
-	sink       sink           // This is nil between volumes.
-	compressor io.WriteCloser // This writes to sink. It is nil without compression.
-	written    int64          // The volume has this many bytes, before compression.
+	sink       sink           // sink is nil between volumes.
+	compressor io.WriteCloser // compressor writes to sink. It is nil without compression.
+	written    int64          // written counts the volume's bytes, before compression.
 	staged     []*stagedFile
 	replaced   []*os.File // Publish has unlinked these older files, and Close frees them.
 }

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
@@ -56,13 +57,13 @@ func TestLargeFile(t *testing.T) {
 	out := mustOpen(t.Context(), t, Options{Names: []string{name}, BlockKiB: 1})
 	data := bytes.Repeat([]byte("12345678"), (writeBackChunk+1024)/8)
 	_, err := out.Write(data)
-	must(t, errors.Join(err, commit(out)))
+	must(t, err, commit(out))
 	checkContents(t, name, data)
 }
 
 func TestLinksAreFollowed(t *testing.T) {
 	enter(t)
-	must(t, errors.Join(os.MkdirAll("x/y", 0o700), os.Symlink("x/y", "deep"), os.Symlink("../real", "x/y/link")))
+	must(t, os.MkdirAll("x/y", 0o700), os.Symlink("x/y", "deep"), os.Symlink("../real", "x/y/link"))
 	for range 2 { // The link dangles in the first round only.
 		must(t, dump(t, Options{Names: []string{"deep/link"}}))
 		checkContents(t, "x/real", sampleBytes(t, 10))
@@ -80,7 +81,7 @@ func setStdout(t *testing.T, f *os.File) {
 func TestRefusals(t *testing.T) {
 	enter(t)
 	t.Setenv("RSH", "false")
-	must(t, errors.Join(os.WriteFile("image", []byte("UFS"), 0o600), os.Link("image", "hard"), os.Symlink("image", "soft"), os.Symlink("loop", "loop")))
+	must(t, os.WriteFile("image", []byte("UFS"), 0o600), os.Link("image", "hard"), os.Symlink("image", "soft"), os.Symlink("loop", "loop"))
 	source, _ := os.Stat("image")
 	appending, err := os.OpenFile("image", os.O_WRONLY|os.O_APPEND, 0)
 	must(t, err)
@@ -125,15 +126,13 @@ func TestStdoutIsNeverSplit(t *testing.T) {
 func TestClosedPipeIsAnError(t *testing.T) {
 	for _, compress := range []string{"", "zstd", "gzip"} {
 		r, w, err := os.Pipe()
-		must(t, errors.Join(err, r.Close()))
+		must(t, err, r.Close())
 		setStdout(t, w)
 		checkError(t, dump(t, Options{Names: []string{"-"}, Compress: compress}), "standard output: broken pipe")
 	}
 }
 
 func TestCancelUnblocksAStalledPipe(t *testing.T) {
-	noise := make([]byte, 3<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for _, compress := range []string{"", "zstd", "gzip"} {
 		r, w, err := os.Pipe()
 		must(t, err)
@@ -146,7 +145,7 @@ func TestCancelUnblocksAStalledPipe(t *testing.T) {
 			cancel()
 		}()
 		out := mustOpen(ctx, t, Options{Names: []string{"-"}, BlockKiB: 1, Compress: compress})
-		if _, err = out.Write(noise); err == nil {
+		if _, err = out.Write(dumptest.Noise(0, 3<<20)); err == nil {
 			err = commit(out)
 		}
 		if out.Close(); !errors.Is(err, context.Canceled) {
@@ -194,7 +193,7 @@ func TestDriveGetsOneBlockAWrite(t *testing.T) {
 	defer syscall.Close(fds[1])
 	d := inPlace(fds[0], target{tape: true}, 100)
 	_, err = d.Write(make([]byte, 300))
-	must(t, errors.Join(err, d.finish()))
+	must(t, err, d.finish())
 	for range 3 {
 		if n, err := syscall.Read(fds[1], make([]byte, 1000)); n != 100 {
 			t.Fatalf("a block of %d bytes: %v", n, err)
@@ -276,7 +275,7 @@ func TestCompressionDoesNotDependOnCores(t *testing.T) {
 			runtime.GOMAXPROCS(cores)
 			out := mustOpen(t.Context(), t, Options{Names: []string{path}, BlockKiB: 1, Compress: method})
 			_, err := out.Write(plain)
-			must(t, errors.Join(err, commit(out)))
+			must(t, err, commit(out))
 			if first == nil {
 				first, _ = os.ReadFile(path)
 			}

@@ -18,7 +18,7 @@ func newPipeSink(f *file, info fs.FileInfo, block int) sink {
 // countedPipe is a sink for a Linux pipe, which reports its unread bytes even after the reader has closed it.
 type countedPipe struct {
 	*file
-	optional int // This many bytes may stay in the pipe.
+	optional int // optional is how many bytes may stay in the pipe.
 }
 
 func (p *countedPipe) Write(data []byte) (int, error) {

@@ -45,7 +45,7 @@ func eachPipe(t *testing.T, test func(t *testing.T, name string, r *os.File)) {
 		enter(t)
 		must(t, syscall.Mkfifo("fifo", 0o600))
 		fd, err := syscall.Open("fifo", syscall.O_RDONLY|syscall.O_NONBLOCK, 0)
-		must(t, errors.Join(err, syscall.SetNonblock(fd, false)))
+		must(t, err, syscall.SetNonblock(fd, false))
 		r := os.NewFile(uintptr(fd), "r")
 		defer r.Close()
 		test(t, "fifo", r)
@@ -63,11 +63,8 @@ func eachPipe(t *testing.T, test func(t *testing.T, name string, r *os.File)) {
 }
 
 // writeEmpty writes an archive of no files: emptyBody bytes, and then end records.
-func writeEmpty(m tape.Medium, blockKiB int) error {
-	w, err := tape.NewWriter(m, tape.Info{Date: time.Unix(sampleTime, 0)}, blockKiB)
-	if err != nil {
-		return err
-	}
+func writeEmpty(out *Output) error {
+	w, _ := tape.NewWriter(out, tape.Info{Date: time.Unix(sampleTime, 0)}, out.options.BlockKiB)
 	_ = w.Maps(ufs.NewBitmap(64), ufs.NewBitmap(64))
 	return w.Close()
 }
@@ -114,8 +111,7 @@ func TestReaderLeavesEarly(t *testing.T) {
 	}{{"", 1, 0}, {"", 10, 0}, {"", 10, emptyBody - 1}, {"", 64, 1024}, {"zstd", 10, 0}, {"gzip", 10, 20}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			eachPipe(t, func(t *testing.T, name string, r *os.File) {
-				result := start(t.Context(), t, Options{Names: []string{name}, BlockKiB: c.block, Compress: c.compress},
-					func(out *Output) error { return writeEmpty(out, c.block) })
+				result := start(t.Context(), t, Options{Names: []string{name}, BlockKiB: c.block, Compress: c.compress}, writeEmpty)
 				_, err := io.CopyN(io.Discard, r, c.read)
 				must(t, err)
 				checkWaiting(t, result)
@@ -146,10 +142,9 @@ func TestReaderStopsAtTheFirstEndRecord(t *testing.T) {
 	for _, block := range []int{1, 5, 6, 10, 1000} {
 		t.Run(fmt.Sprint(block), func(t *testing.T) {
 			eachPipe(t, func(t *testing.T, name string, r *os.File) {
-				result := start(t.Context(), t, Options{Names: []string{name}, BlockKiB: block},
-					func(out *Output) error { return writeEmpty(out, block) })
+				result := start(t.Context(), t, Options{Names: []string{name}, BlockKiB: block}, writeEmpty)
 				_, err := io.ReadFull(r, make([]byte, emptyBody+tape.RecordSize))
-				must(t, errors.Join(err, r.Close(), <-result))
+				must(t, err, r.Close(), <-result)
 			})
 		})
 	}
@@ -158,7 +153,7 @@ func TestReaderStopsAtTheFirstEndRecord(t *testing.T) {
 func TestCommandMustReadTheFirstEndRecord(t *testing.T) {
 	for records, whole := range map[int]bool{1: false, 5: false, 6: true} {
 		line := fmt.Sprintf("dd bs=1 count=%d of=/dev/null 2>/dev/null", records*tape.RecordSize)
-		err := <-start(t.Context(), t, Options{Pipe: line, BlockKiB: 64}, func(out *Output) error { return writeEmpty(out, 64) })
+		err := <-start(t.Context(), t, Options{Pipe: line, BlockKiB: 64}, writeEmpty)
 		if whole {
 			must(t, err)
 		} else {
@@ -183,7 +178,7 @@ func TestSlowReaderGetsEveryByte(t *testing.T) {
 		must(t, err)
 		checkWaiting(t, result)
 		_, err = io.ReadFull(r, got[len(got)-100:])
-		must(t, errors.Join(err, r.Close(), <-result))
+		must(t, err, r.Close(), <-result)
 		if !bytes.Equal(got, want) {
 			t.Error("the reader got other data")
 		}
@@ -194,7 +189,7 @@ func TestCancelEndsTheWaitForAReader(t *testing.T) {
 	eachPipe(t, func(t *testing.T, name string, _ *os.File) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		result := start(ctx, t, Options{Names: []string{name}, BlockKiB: 10}, func(out *Output) error { return writeEmpty(out, 10) })
+		result := start(ctx, t, Options{Names: []string{name}, BlockKiB: 10}, writeEmpty)
 		checkWaiting(t, result)
 		cancel()
 		checkCancelled(t, <-result)

@@ -11,7 +11,7 @@ import (
 	"github.com/warmdump/warmdump/ufs/tape"
 )
 
-// Finish syncs and closes the last volume.
+// Finish completes the last volume. It returns once that is on stable storage, or its reader has received it.
 func (o *Output) Finish() error { return o.finishVolume(sink.finish) }
 
 // FinishDamaged is Finish for an archive that must not replace a good one. A command would treat the end of its input as

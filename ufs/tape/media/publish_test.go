@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/warmdump/warmdump/ufs/tape"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // volumeOf returns distinct contents for each volume of each night's archive.
@@ -141,7 +143,7 @@ func TestAnOldJournalLeavesALaterArchiveAlone(t *testing.T) {
 	publish(t, 1, false, "a")
 	out := finished(t, 2, "a")
 	j, err := beginJournal(out.staged[0].target.path, out.changes(false))
-	must(t, errors.Join(err, os.Link("a", j.changes[0].Old), os.WriteFile("later", []byte("later"), 0o600), os.Rename("later", "a")))
+	must(t, err, os.Link("a", j.changes[0].Old), os.WriteFile("later", []byte("later"), 0o600), os.Rename("later", "a"))
 	kill(out, j)
 	publish(t, 3, false, "b")
 	checkContents(t, "a", []byte("later"))
@@ -175,18 +177,12 @@ func TestSetsThatArePublishedAtOnceDoNotMix(t *testing.T) {
 	enter(t)
 	names := numbered("v", 6)
 	for range 5 {
-		var group sync.WaitGroup
+		var group errgroup.Group
 		for _, out := range []*Output{finished(t, 1, names...), finished(t, 2, names...), finished(t, 3, names...)} {
-			group.Go(func() {
-				if err := out.Publish(false, nil); err != nil {
-					t.Error(err)
-				}
-			})
+			group.Go(func() error { return out.Publish(false, nil) })
 		}
-		group.Wait()
-		first, err := os.ReadFile(names[0])
-		must(t, err)
-		checkSet(t, int(first[0]), names...)
+		must(t, group.Wait())
+		checkSet(t, int(testenv.ReadFile(t, names[0])[0]), names...)
 		checkNames(t, names...)
 	}
 }
@@ -204,15 +200,14 @@ func TestAFullDiskIsTriedAgainOnceThereIsRoom(t *testing.T) {
 	enter(t)
 	var disk *smallDisk
 	asked := 0
-	out, err := Open(t.Context(), Options{Names: []string{"a"}, BlockKiB: 10, MakeRoom: func() bool {
+	out := mustOpen(t.Context(), t, Options{Names: []string{"a"}, BlockKiB: 10, MakeRoom: func() bool {
 		asked++
 		disk.room += 100_000
 		return true
 	}})
-	must(t, err)
 	disk = &smallDisk{out.sink, 1000}
 	out.sink = disk
-	must(t, errors.Join(writeSample(out, 10), commit(out)))
+	must(t, writeSample(out, 10), commit(out))
 	if checkContents(t, "a", sampleBytes(t, 10)); asked < 2 {
 		t.Errorf("room was asked for %d times", asked)
 	}

@@ -27,20 +27,20 @@ type sampleFile struct {
 	name     string
 	mode     ufs.Mode
 	size     int
-	spans    []tape.Span
+	spans    []ufs.Span
 	extSize  int32
 	contents []byte
 }
 
 // sample has the kinds of file that the stock restores are known to mishandle if they are archived carelessly.
 var sample = func() []sampleFile {
-	whole := func(size int64) []tape.Span { return []tape.Span{{Length: size}} }
+	whole := func(size int64) []ufs.Span { return []ufs.Span{{Length: size}} }
 	files := []sampleFile{
 		{name: "empty-with-attributes", extSize: 24},
 		{name: "attributes-past-the-header", size: 512 << 10, spans: whole(512 << 10), extSize: 2000},
 		{name: "small", size: 5, spans: whole(5)},
-		{name: "half-records", size: 5000, spans: []tape.Span{{Offset: 512, Length: 1024}, {Offset: 3072, Length: 512}}},
-		{name: "long-holes", size: 3<<20 + 1, spans: []tape.Span{{Offset: 1 << 20, Length: 4096}}},
+		{name: "half-records", size: 5000, spans: []ufs.Span{{Offset: 512, Length: 1024}, {Offset: 3072, Length: 512}}},
+		{name: "long-holes", size: 3<<20 + 1, spans: []ufs.Span{{Offset: 1 << 20, Length: 4096}}},
 		{name: "link", mode: ufs.TypeSymlink, size: 5, spans: whole(5), contents: []byte("small"), extSize: 24},
 		{name: "last", size: 100000, spans: whole(100000)},
 	}
@@ -59,37 +59,26 @@ var sample = func() []sampleFile {
 // writeSample archives the sample as a big-endian volume, which Debian's restore can read only if the Writer converts
 // it.
 func writeSample(m tape.Medium, blockKiB int) error {
-	order := binary.BigEndian
-	w, err := tape.NewWriter(m, tape.Info{Date: time.Unix(sampleTime, 0), Order: order}, blockKiB)
-	if err != nil {
-		return err
-	}
-	inodes, dir, at := ufs.NewBitmap(64), make([]byte, 1024), 0
-	link := func(ino ufs.Ino, mode ufs.Mode, name string, length int) {
-		inodes.Set(ino)
-		order.PutUint32(dir[at:], uint32(ino))
-		order.PutUint16(dir[at+4:], uint16(length))
-		copy(dir[at+6:], append([]byte{mode.EntryType(), byte(len(name))}, name...))
-		at += length
-	}
-	link(2, ufs.TypeDir, ".", 12)
-	link(2, ufs.TypeDir, "..", 512-12-64*(len(sample)-1))
+	w, _ := tape.NewWriter(m, tape.Info{Date: time.Unix(sampleTime, 0), Order: binary.BigEndian}, blockKiB)
+	inodes, dirType := ufs.NewBitmap(64), ufs.TypeDir.EntryType()
+	inodes.Set(2)
+	entries := []ufs.DirEntry{{Ino: 2, Type: dirType, Name: []byte(".")}, {Ino: 2, Type: dirType, Name: []byte("..")}}
 	for i, f := range sample {
-		length := 64
-		if at == 512 {
-			length = 512
-		}
-		link(ufs.Ino(3+i), f.mode, f.name, length)
+		inodes.Set(ufs.Ino(3 + i))
+		entries = append(entries, ufs.DirEntry{Ino: ufs.Ino(3 + i), Type: f.mode.EntryType(), Name: []byte(f.name)})
 	}
+	// The last entry gets a second directory block to itself.
+	format, last := ufs.DirFormat{Order: binary.BigEndian, Block: 512}, len(entries)-1
+	dir := append(format.Pack(slices.Values(entries[:last]), 0), format.Pack(slices.Values(entries[last:]), 0)...)
 	_ = w.Maps(inodes, inodes)
-	root := sampleFile{mode: ufs.TypeDir, size: len(dir), spans: []tape.Span{{Length: 1024}}, contents: dir, extSize: 24}
+	root := sampleFile{mode: ufs.TypeDir, size: len(dir), spans: []ufs.Span{{Length: 1024}}, contents: dir, extSize: 24}
 	for i, f := range slices.Concat([]sampleFile{root}, sample) {
 		_ = w.Begin(&ufs.Attr{
 			Ino: ufs.Ino(2 + i), Mode: f.mode | 0o750, Size: int64(f.size), ExtSize: f.extSize,
 			UID: uint32(os.Getuid()), GID: uint32(os.Getgid()), Mtime: ufs.Time{Sec: sampleTime},
 		})
 		for _, s := range f.spans {
-			_ = w.Data([]tape.Span{s}, f.contents[s.Offset:][:s.Length])
+			_ = w.Data([]ufs.Span{s}, f.contents[s.Offset:][:s.Length])
 		}
 		_ = w.Attrs(make([]byte, f.extSize))
 		_ = w.End(f.name == "small")
@@ -179,9 +168,7 @@ func checkCancelled(t *testing.T, err error) {
 
 func checkContents(t *testing.T, path string, want []byte) {
 	t.Helper()
-	got, err := os.ReadFile(path)
-	must(t, err)
-	if !bytes.Equal(got, want) {
+	if got := testenv.ReadFile(t, path); !bytes.Equal(got, want) {
 		t.Errorf("%s has %d bytes, %.20q, want %d, %.20q", path, len(got), got, len(want), want)
 	}
 }

@@ -43,7 +43,7 @@ type sink interface {
 type sinkWriter struct {
 	ctx      context.Context
 	sink     sink
-	makeRoom func() bool // If this is set, a write to a full disk is retried for as long as it returns true.
+	makeRoom func() bool // If makeRoom is set, a write to a full disk is retried for as long as it returns true.
 }
 
 func (w sinkWriter) Write(p []byte) (int, error) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warmdump/warmdump/ufs/display"
+	"github.com/warmdump/warmdump/ufs/tape"
 	"github.com/warmdump/warmdump/ufs/volume/backing"
 )
 
@@ -32,10 +33,10 @@ var errIsSource = errors.New("the output is the source itself, or overlaps it")
 // target is the file, device, command or remote path that an output's name refers to.
 type target struct {
 	kind      kind
-	name      string      // Messages use this name.
-	host      string      // This is the [user@]host of a remote target.
-	path      string      // For a plain file, symlinks are resolved. For a command, this is its text.
-	info      os.FileInfo // This is nil unless the target exists on this host.
+	name      string      // name is how messages refer to the target.
+	host      string      // host is the [user@]host of a remote target.
+	path      string      // path is free of symlinks for a plain file, and is the text of a command.
+	info      os.FileInfo // info is nil unless the target exists on this host.
 	removable bool        // The device can take a new medium for each volume.
 	tape      bool        // Each write makes one block on the medium.
 }
@@ -45,18 +46,13 @@ func (t target) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
-		err = linkErr.Err
-	}
-	return fmt.Errorf("%s: %w", display.Text(t.name), err)
+	return fmt.Errorf("%s: %w", display.Text(t.name), tape.WithoutPath(err))
 }
 
 // among reports whether one of the others is the same path or the same device.
 func (t target) among(others []target) bool {
 	return slices.ContainsFunc(others, func(other target) bool {
-		return t.host == other.host && t.path == other.path || t.kind == kindDevice && sameFile(t.info, other.info)
+		return t.host == other.host && t.path == other.path || t.kind == kindDevice && backing.Same(t.info, other.info)
 	})
 }
 
@@ -100,7 +96,7 @@ func resolveTargets(o *Options) ([]target, error) {
 	return targets, nil
 }
 
-func (t *target) resolveLocal(source, live os.FileInfo) error {
+func (t *target) resolveLocal(source, snapshotOf os.FileInfo) error {
 	var err error
 	if t.path == "-" || t.path == "/dev/stdout" {
 		t.kind, t.name = kindStdout, "standard output"
@@ -114,13 +110,13 @@ func (t *target) resolveLocal(source, live os.FileInfo) error {
 		return t.resolveFile()
 	case err != nil:
 		return err
-	case backing.Overlaps(t.info, source) || backing.Overlaps(t.info, live):
+	case backing.Overlaps(t.info, source) || backing.Overlaps(t.info, snapshotOf):
 		return errIsSource
 	}
 	mode := t.info.Mode()
 	if mode&fs.ModeDevice != 0 {
 		null, _ := os.Stat(os.DevNull)
-		isNull := sameFile(t.info, null)
+		isNull := backing.Same(t.info, null)
 		t.tape = mode&fs.ModeCharDevice != 0 && !isNull
 		t.removable = !isNull && t.kind != kindStdout
 	}
@@ -148,14 +144,7 @@ func (t *target) resolveFile() error {
 	for range maxLinks {
 		// filepath.Dir and Join would clean the path, which is wrong where ".." follows a symlink.
 		dir, base := filepath.Split(t.path)
-		if !filepath.IsAbs(dir) {
-			cwd, err := os.Getwd()
-			if err != nil {
-				return err
-			}
-			dir = cwd + "/" + dir
-		}
-		dir, err := filepath.EvalSymlinks(dir)
+		dir, err := backing.RealPath(dir)
 		if err != nil {
 			return err
 		}
@@ -169,15 +158,4 @@ func (t *target) resolveFile() error {
 		}
 	}
 	return syscall.ELOOP
-}
-
-// sameFile is like os.SameFile, but also treats two nodes for one device as the same.
-func sameFile(a, b os.FileInfo) bool {
-	if a == nil || b == nil {
-		return false
-	}
-	if a.Mode()&fs.ModeDevice != 0 && a.Mode().Type() == b.Mode().Type() {
-		return a.Sys().(*syscall.Stat_t).Rdev == b.Sys().(*syscall.Stat_t).Rdev
-	}
-	return os.SameFile(a, b)
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 )
@@ -23,8 +24,8 @@ const (
 // An object identifies a file or a device, independently of its path.
 type object struct {
 	kind   fs.FileMode // Only the type bits are set.
-	device uint64      // This is a device's own number, or the number of a file's file system.
-	inode  uint64      // This is zero for a device.
+	device uint64      // device is a device's own number, or the number of a file's file system.
+	inode  uint64      // inode is zero for a device.
 }
 
 const (
@@ -50,11 +51,27 @@ func objectAt(path string) (object, bool) {
 	return objectOf(info), true
 }
 
+// Same is like os.SameFile, but also treats two nodes of one device as the same. Either argument may be nil.
+func Same(a, b fs.FileInfo) bool { return a != nil && b != nil && objectOf(a) == objectOf(b) }
+
 // SameFile reports whether two paths lead to the same file, or to nodes of the same device.
 func SameFile(a, b string) bool {
-	first, ok := objectAt(a)
-	second, found := objectAt(b)
-	return ok && found && first == second
+	first, _ := os.Stat(a)
+	second, _ := os.Stat(b)
+	return Same(first, second)
+}
+
+// RealPath returns path as an absolute path without symbolic links. It avoids filepath.Abs, which removes ".." by
+// editing the text, and so gives the wrong file after a symbolic link.
+func RealPath(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		cwd, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = cwd + "/" + path
+	}
+	return filepath.EvalSymlinks(path)
 }
 
 // extent is a range of an object's bytes.

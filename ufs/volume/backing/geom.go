@@ -16,7 +16,7 @@ var (
 
 // A geomLink says where one of FreeBSD's disk devices stores its bytes.
 type geomLink struct {
-	upper, lower   string // These are the paths of the device, and of the device or file below it.
+	upper, lower   string // upper is the device's path, and lower that of the device or file below it.
 	offset, length int64
 	scattered      bool
 }

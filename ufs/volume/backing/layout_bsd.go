@@ -17,8 +17,8 @@ const partitionLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 // diskLayout identifies a device by comparing it with the /dev nodes of the kernel's disks, which never include a tape.
 type diskLayout struct {
 	disks       []string // The names are like sd0, vnd1 or dk2.
-	letters     string   // These are the letters of all partitions that a label can have.
-	wholeLetter string   // This is the letter of the partition that covers the whole disk.
+	letters     string   // letters names all the partitions that a label can have.
+	wholeLetter string   // wholeLetter is the letter of the partition that covers the whole disk.
 }
 
 func systemLayout() layout {

@@ -24,10 +24,10 @@ func queryVnd(node string) (object, bool) {
 
 func (l diskLayout) beneathWedge(node string) []extent {
 	var wedge struct { // This is struct dkwedge_info.
-		_              [16 + 128]byte // These are the names of the wedge's device and of the wedge.
+		_              [16 + 128]byte // The names of the wedge's device and of the wedge come first.
 		parent         [16]byte
 		start, sectors int64
-		_              [32]byte // This is the partition type.
+		_              [32]byte // The partition type comes last.
 	}
 	var sector uint32
 	if !ioctl(node, getWedge, unsafe.Pointer(&wedge), unsafe.Sizeof(wedge)) ||

@@ -16,8 +16,8 @@ import (
 type mount struct {
 	device, point, kind string
 	readOnly            bool
-	subtree             bool    // This is a bind mount of a directory below the volume's root.
-	beneath             []place // These are the device's places on its disk and in its image file.
+	subtree             bool    // subtree marks a bind mount of a directory below the volume's root.
+	beneath             []place // beneath holds the device's places on its disk and in its image file.
 }
 
 // A place is the file or device, and the offset in it, at which a volume starts.
@@ -72,7 +72,7 @@ func mountHolding(path string, mounts []mount) (found mount, ok bool) {
 
 // Holds reports whether dir, or the place where it would be made, is on this volume.
 func (t *Target) Holds(dir string) bool {
-	real, err := realPath(dir)
+	real, err := backing.RealPath(dir)
 	if err != nil {
 		parent := filepath.Dir(dir)
 		return parent != dir && t.Holds(parent)

@@ -26,7 +26,7 @@ func resolve(r Request, mounts []mount) (device, point string, err error) {
 	info, statErr := os.Stat(r.Operand)
 	if statErr == nil && !backing.SameFile(r.Operand, path) {
 		// Abs removes ".." by editing the text, which gives the wrong file after a symbolic link.
-		if path, err = realPath(r.Operand); err != nil {
+		if path, err = backing.RealPath(r.Operand); err != nil {
 			return "", "", fileError(r.Operand, err)
 		}
 	}
@@ -59,7 +59,7 @@ func resolve(r Request, mounts []mount) (device, point string, err error) {
 
 // mountedAt returns the UFS mount whose root is dir.
 func mountedAt(dir string, mounts []mount) (mount, error) {
-	dir, err := realPath(dir)
+	dir, err := backing.RealPath(dir)
 	if err != nil {
 		return mount{}, err
 	}
@@ -71,18 +71,6 @@ func mountedAt(dir string, mounts []mount) (mount, error) {
 		return m, fmt.Errorf("its file system is %s, not UFS", display.Text(m.kind))
 	}
 	return m, nil
-}
-
-// realPath returns path as an absolute path without symbolic links.
-func realPath(path string) (string, error) {
-	if !filepath.IsAbs(path) {
-		cwd, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		path = cwd + "/" + path
-	}
-	return filepath.EvalSymlinks(path)
 }
 
 // matches reports whether the operand names the entry's device or mount point. A leading "/" or "/dev/" is optional.

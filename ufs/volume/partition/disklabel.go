@@ -11,7 +11,7 @@ const (
 	bootArea     = 8192
 
 	letters      = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	rawPartition = 2 // This is partition "c".
+	rawPartition = 2 // The raw partition is "c".
 
 	typeUnused = 0
 	typeSwap   = 1

@@ -28,7 +28,7 @@ type Volume struct {
 	Offset, Length int64
 	Super          *ufs.Superblock
 
-	aliases []string // These are the IDs of other entries that start at the same byte.
+	aliases []string // aliases holds the IDs of other entries that start at the same byte.
 	err     error    // If set, err says why Super is unusable.
 }
 
