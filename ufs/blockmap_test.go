@@ -7,14 +7,13 @@ import (
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs"
-	"github.com/warmdump/warmdump/ufs/ufstest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestCorpusTripleIndirect(t *testing.T) {
 	for _, name := range []string{"freebsd-ufs2-le-xattr", "freebsd-ufs2-be-bigdir"} {
-		image := ufstest.OpenImage(t, ufstest.Corpus(t, name))
+		image := corpus(t, name)
 		runs, indirect := image.Map(image.Lookup("sparse3"))
 		if last := runs[len(runs)-1]; last.Logical != 549890424832 ||
 			!bytes.Equal(image.Read(last.Extent), bytes.Repeat([]byte("x"), 32768)) {

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs"
-	"github.com/warmdump/warmdump/ufs/ufstest"
 )
 
 var portable = ufs.DirFormat{Order: le, Block: 512}
@@ -83,7 +82,7 @@ func TestDarwinDirectoryMayGrow(t *testing.T) {
 }
 
 func TestCorpusDarwinRootBecomesPortable(t *testing.T) {
-	image := ufstest.OpenImage(t, ufstest.Corpus(t, "darwin-ufs1-be"))
+	image := corpus(t, "darwin-ufs1-be")
 	mended := image.Super.DirFormat().Portable(image.Contents(image.Inode(ufs.RootIno)))
 	if got := names(t, ufs.DirFormat{Order: binary.BigEndian, Block: 512}, mended); !slices.Equal(got, []string{".=2", "..=2"}) || len(mended) != 1024 {
 		t.Errorf("got %v in %d bytes", got, len(mended))

@@ -7,12 +7,11 @@ import (
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs"
-	"github.com/warmdump/warmdump/ufs/ufstest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 )
 
 func TestCorpusAttributes(t *testing.T) {
-	image := ufstest.OpenImage(t, ufstest.Corpus(t, "freebsd-ufs2-le-xattr"))
+	image := corpus(t, "freebsd-ufs2-le-xattr")
 	many := image.Attrs(image.Lookup("xattrs2"))
 	for i, a := range many {
 		if a.HostName() != fmt.Sprint("user.attr", i+1) || string(a.Value) != fmt.Sprint("value", i+1) {
@@ -23,7 +22,7 @@ func TestCorpusAttributes(t *testing.T) {
 	if len(many) != 2297 || len(big) != 1 || string(big[0].Value) != string(image.Contents(image.Lookup("file3"))[:63999]) {
 		t.Errorf("got %d and %d attributes", len(many), len(big))
 	}
-	image = ufstest.OpenImage(t, ufstest.Corpus(t, "freebsd-ufs2-le-acl"))
+	image = corpus(t, "freebsd-ufs2-le-acl")
 	if acl := image.Attrs(image.Lookup("acls")); len(acl) != 1 || acl[0].HostName() != "system.posix1e.acl_access" {
 		t.Errorf("got %v", acl)
 	}

@@ -36,7 +36,7 @@ func checkBitmaps(t *testing.T, image *ufstest.Image) {
 
 func TestCorpusGroups(t *testing.T) {
 	for _, name := range ufstest.CorpusVolumes {
-		t.Run(name, func(t *testing.T) { checkBitmaps(t, ufstest.OpenImage(t, ufstest.Corpus(t, name))) })
+		t.Run(name, func(t *testing.T) { checkBitmaps(t, corpus(t, name)) })
 	}
 }
 

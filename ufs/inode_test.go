@@ -23,7 +23,7 @@ func inodeOf(t testing.TB, o mkfs.Options, prepare func(*mkfs.FS) mkfs.Node) (*u
 func smallFile(fs *mkfs.FS) mkfs.Node { return fs.WriteFile("f", []byte("data")) }
 
 func TestCorpusInode(t *testing.T) {
-	in := ufstest.OpenImage(t, ufstest.Corpus(t, "ufs2-le-small")).Inode(ufs.RootIno)
+	in := corpus(t, "ufs2-le-small").Inode(ufs.RootIno)
 	if in.Atime.Sec != 1650636914 || in.Birth.Sec != 1650636914 || in.Ctime.Compare(in.Birth) <= 0 || in.Allocated != 4096 {
 		t.Errorf("got %+v", in.Attr)
 	}
@@ -121,7 +121,7 @@ func TestOldInlineLink(t *testing.T) {
 	}
 }
 
-func TestVolatile(t *testing.T) {
+func TestKernelWritten(t *testing.T) {
 	const journal = ufs.FlagNoDump | ufs.FlagSystemImmutable | ufs.FlagSystemNoUnlink
 	image := emptyVolume(t, mkfs.Options{})
 	for name, c := range map[string]struct {

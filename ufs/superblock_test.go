@@ -25,6 +25,10 @@ const (
 	superAt2 = 65536
 )
 
+func corpus(t *testing.T, name string) *ufstest.Image {
+	return ufstest.OpenImage(t, ufstest.Corpus(t, name))
+}
+
 // emptyVolume returns an image of 1 MiB.
 func emptyVolume(t testing.TB, o mkfs.Options) []byte {
 	o.Size, o.BlockSize = 1<<20, 8192
@@ -45,16 +49,16 @@ func patched(image []byte, place int, words map[int]uint32) (*ufs.Superblock, er
 }
 
 func TestCorpusSuperblocks(t *testing.T) {
-	s := ufstest.OpenImage(t, ufstest.Corpus(t, "freebsd-ufs2-be-bigdir")).Super
+	s := corpus(t, "freebsd-ufs2-be-bigdir").Super
 	if s.Version != 2 || s.Order != binary.BigEndian || s.BlockSize != 32768 || s.FragSize != 4096 || s.Groups != 4 ||
 		s.Size != 16<<20 || !s.Clean || s.NeedsCheck || !s.SoftUpdates || s.LastWrite.Unix() != 1722696136 || s.LastMount.Unix() != 1722696118 {
 		t.Errorf("FreeBSD: %+v", s)
 	}
-	s = ufstest.OpenImage(t, ufstest.Corpus(t, "darwin-ufs1-be")).Super
+	s = corpus(t, "darwin-ufs1-be").Super
 	if s.Label != "untitled" || s.DirFormat().Block != 1024 || s.Inodes() != 2*992 || s.GroupExtent(1).Offset != (4096+16+24)*1024 {
 		t.Errorf("Darwin: %+v", s)
 	}
-	if ufstest.OpenImage(t, ufstest.Corpus(t, "ufs1-le-unclean")).Super.Clean {
+	if corpus(t, "ufs1-le-unclean").Super.Clean {
 		t.Error("the unclean volume passes for clean")
 	}
 	for name, want := range map[string]error{
@@ -75,8 +79,8 @@ func TestMakefsImages(t *testing.T) {
 	for _, length := range []int{59, 60, 119, 120} {
 		testenv.Must(t, os.Symlink(strings.Repeat("x", length), filepath.Join(tree, strings.Repeat("l", length))))
 	}
-	notFile := func(r ufstest.Row) bool { return r.Type == "d" } // Hosts count a directory's links differently.
-	want := ufstest.ReadTree(t, tree).Without(notFile)
+	isDir := func(r ufstest.Row) bool { return r.Type == "d" } // Hosts count a directory's links differently.
+	want := ufstest.ReadTree(t, tree).Without(isDir)
 	for _, args := range []string{
 		"-B le -o version=1", "-B be -o version=1,bsize=4096,fsize=512", "-B le -o version=1,bsize=65536,fsize=8192",
 		"-B le -o version=2", "-B be -o version=2,bsize=32768,fsize=32768", "-B le -o version=2,bsize=65536,fsize=8192",
@@ -86,7 +90,7 @@ func TestMakefsImages(t *testing.T) {
 			t.Fatalf("makefs %s: %v\n%s", args, err, out)
 		}
 		image := ufstest.OpenImage(t, path)
-		if diff := want.Diff(image.Manifest().Without(notFile)); diff != "" {
+		if diff := want.Diff(image.Manifest().Without(isDir)); diff != "" {
 			t.Errorf("%s: %s", args, diff)
 		}
 		checkBitmaps(t, image)

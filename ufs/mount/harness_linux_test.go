@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -156,12 +155,7 @@ func (s *server) wantFile(name string, want []byte) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
@@ -170,12 +164,6 @@ func eventually(t *testing.T, what string, holds func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
-}
-
-func noise(seed byte, size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
-	return data
 }
 
 func cacheDir(t *testing.T) string { return filepath.Join(t.TempDir(), "cache") }

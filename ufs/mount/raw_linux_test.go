@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/tier/source"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
@@ -33,7 +33,7 @@ func rawImage(t *testing.T, data []byte) string {
 
 func TestRawShowsAnyBytes(t *testing.T) {
 	for _, size := range []int{0, 1, blockSize, 9<<20 + 77} {
-		data := noise(1, size)
+		data := dumptest.Noise(1, size)
 		s := start(t, config{Raw: true, Source: rawImage(t, data)})
 		var readers sync.WaitGroup
 		for seed := range uint64(4) {
@@ -68,7 +68,7 @@ func readDisk(t *testing.T, c config, data []byte, warm bool) (log string) {
 }
 
 func TestRawPersistsForAnUnchangedImage(t *testing.T) {
-	old, changed := noise(1, 1<<20), noise(2, 1<<20)
+	old, changed := dumptest.Noise(1, 1<<20), dumptest.Noise(2, 1<<20)
 	c := config{Raw: true, Source: rawImage(t, old), CacheDir: cacheDir(t)}
 	readDisk(t, c, old, false)
 	readDisk(t, c, old, true)
@@ -84,7 +84,7 @@ func TestRawPersistsForAnUnchangedImage(t *testing.T) {
 }
 
 func TestRawPersistsUnderANamedVersion(t *testing.T) {
-	old, changed := noise(1, 1<<20), noise(2, 1<<20)
+	old, changed := dumptest.Noise(1, 1<<20), dumptest.Noise(2, 1<<20)
 	c := config{Raw: true, Source: rawImage(t, old), CacheDir: cacheDir(t), Version: "monday"}
 	readDisk(t, c, old, false)
 	c.Source = rawImage(t, old)
@@ -94,14 +94,8 @@ func TestRawPersistsUnderANamedVersion(t *testing.T) {
 }
 
 func TestRawDeviceNeedsAVersion(t *testing.T) {
-	testenv.Root(t)
-	data, losetup := noise(1, 1<<20), testenv.Tool(t, "losetup")
-	output, err := exec.Command(losetup, "--find", "--show", "--read-only", rawImage(t, data)).Output()
-	if err != nil {
-		t.Skipf("needs a loop device: %v", err)
-	}
-	c := config{Raw: true, Source: strings.TrimSpace(string(output)), CacheDir: cacheDir(t)}
-	t.Cleanup(func() { _ = exec.Command(losetup, "--detach", c.Source).Run() })
+	data := dumptest.Noise(1, 1<<20)
+	c := config{Raw: true, Source: dumptest.Device(t, rawImage(t, data)), CacheDir: cacheDir(t)}
 	for range 2 {
 		if log := readDisk(t, c, data, false); !strings.Contains(log, "RAM only") {
 			t.Errorf("logged %q", log)
@@ -113,7 +107,7 @@ func TestRawDeviceNeedsAVersion(t *testing.T) {
 }
 
 func TestRawSourceChanges(t *testing.T) {
-	old, changed := noise(1, 16<<20), noise(2, 16<<20)
+	old, changed := dumptest.Noise(1, 16<<20), dumptest.Noise(2, 16<<20)
 	c := config{Raw: true, Source: rawImage(t, old), CacheDir: cacheDir(t), Version: "monday"}
 	s := start(t, c)
 	disk, p := s.open("disk"), make([]byte, 512)
@@ -160,7 +154,7 @@ func TestBadSectorFailsOnlyOverlappingReads(t *testing.T) {
 }
 
 func TestEndsWhileBusy(t *testing.T) {
-	s := start(t, config{Raw: true, Source: rawImage(t, noise(1, 32<<20)), CacheDir: cacheDir(t)})
+	s := start(t, config{Raw: true, Source: rawImage(t, dumptest.Noise(1, 32<<20)), CacheDir: cacheDir(t)})
 	disk, p := s.open("disk"), make([]byte, 512)
 	_, err := disk.ReadAt(p, 0)
 	must(t, err)
@@ -171,7 +165,7 @@ func TestEndsWhileBusy(t *testing.T) {
 }
 
 func TestEndsWhenUnmounted(t *testing.T) {
-	data := noise(1, 1<<20)
+	data := dumptest.Noise(1, 1<<20)
 	c := config{Raw: true, Source: rawImage(t, data), CacheDir: cacheDir(t)}
 	s := start(t, c)
 	s.wantFile("disk", data)
@@ -181,14 +175,13 @@ func TestEndsWhenUnmounted(t *testing.T) {
 }
 
 func TestMountOptions(t *testing.T) {
-	image := rawImage(t, noise(1, 512))
+	image := rawImage(t, dumptest.Noise(1, 512))
 	for _, allowOther := range []bool{false, true} {
 		if allowOther {
 			testenv.Root(t)
 		}
 		s := start(t, config{Raw: true, Source: image, AllowOther: allowOther})
-		table, err := os.ReadFile("/proc/self/mountinfo")
-		must(t, err)
+		table := testenv.ReadFile(t, "/proc/self/mountinfo")
 		_, line, _ := strings.Cut(string(table), filepath.Base(filepath.Dir(s.dir))+"/"+filepath.Base(s.dir)+" ")
 		line, _, _ = strings.Cut(line, "\n")
 		if !strings.HasPrefix(line, "ro,nosuid,nodev") || strings.Contains(line, "allow_other") != allowOther || strings.Contains(line, "default_permissions") != allowOther {

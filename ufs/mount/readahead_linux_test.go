@@ -9,6 +9,7 @@ import (
 
 	"github.com/warmdump/warmdump/tier"
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 	"github.com/warmdump/warmdump/ufs/volume/locate"
 )
@@ -18,7 +19,7 @@ const nestedDirs = 6 + 6*6
 // nestedImage makes two levels of directories with 12 files in each. The entries are in random order.
 func nestedImage(t *testing.T) (image *mkfs.FS, names []string) {
 	image = mkfs.New(t, mkfs.Options{Size: 32 << 20})
-	random, data := rand.New(rand.NewPCG(1, 2)), noise(1, 32<<10)
+	random, data := rand.New(rand.NewPCG(1, 2)), dumptest.Noise(1, 32<<10)
 	var fill func(dir string, depth int)
 	fill = func(dir string, depth int) {
 		for _, n := range random.Perm(18) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/ufstest"
+	"github.com/warmdump/warmdump/ufs/ufstest/dumptest"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
@@ -109,7 +110,7 @@ func TestCorpus(t *testing.T) {
 
 func TestInodes(t *testing.T) {
 	image := mkfs.New(t, mkfs.Options{})
-	image.Mkdir("dir").WriteFile("one", noise(1, 5000)).Chown(70000, 4000000000).Chmod(0o4751).
+	image.Mkdir("dir").WriteFile("one", dumptest.Noise(1, 5000)).Chown(70000, 4000000000).Chmod(0o4751).
 		Chtimes(time.Unix(-86400, 5), time.Unix(1<<33, 999999999))
 	image.Link("dir/one", "two")
 	image.Mknod("tty", ufs.TypeChar|0o600, 4<<8|65)
@@ -171,8 +172,8 @@ func TestExtendedAttributes(t *testing.T) {
 func TestSeekHole(t *testing.T) {
 	const b, far, size = 32768, 1 << 40, 2 << 40
 	image := mkfs.New(t, mkfs.Options{})
-	image.WriteFile("sparse", nil).WriteAt(noise(1, 14*b), b).WriteAt(noise(2, b), far).Truncate(size)
-	image.WriteFile("dense", noise(3, 1000))
+	image.WriteFile("sparse", nil).WriteAt(dumptest.Noise(1, 14*b), b).WriteAt(dumptest.Noise(2, b), far).Truncate(size)
+	image.WriteFile("dense", dumptest.Noise(3, 1000))
 	image.Sync()
 	s := start(t, config{Source: image.Path})
 	for _, c := range []struct {
@@ -221,27 +222,23 @@ func TestDamage(t *testing.T) {
 
 func TestTreeSourceChanges(t *testing.T) {
 	image := mkfs.New(t, mkfs.Options{})
-	image.Mkdir("dir").WriteFile("read", noise(1, 5000))
-	image.WriteFile("unread", noise(2, 5000))
+	image.Mkdir("dir").WriteFile("read", dumptest.Noise(1, 5000))
+	image.WriteFile("unread", dumptest.Noise(2, 5000))
 	image.Advance(time.Hour)
 	image.Sync()
-	original, err := os.ReadFile(image.Path)
-	must(t, err)
-	c := config{Source: rawImage(t, original), CacheDir: cacheDir(t)}
+	c := config{Source: rawImage(t, testenv.ReadFile(t, image.Path)), CacheDir: cacheDir(t)}
 	s := start(t, c)
-	s.wantFile("dir/read", noise(1, 5000))
+	s.wantFile("dir/read", dumptest.Noise(1, 5000))
 	unread := s.open("unread")
 
-	image.At("unread").WriteAt(noise(3, 5000), 0)
+	image.At("unread").WriteAt(dumptest.Noise(3, 5000), 0)
 	image.Sync()
-	changed, err := os.ReadFile(image.Path)
-	must(t, err)
-	writeImage(t, c.Source, changed)
+	writeImage(t, c.Source, testenv.ReadFile(t, image.Path))
 	if _, err := unread.Read(make([]byte, 1)); !isStaleOrEIO(err) {
 		t.Errorf("got %v", err)
 	}
 	s.wantStale("dir/read")
-	start(t, c).wantFile("unread", noise(3, 5000))
+	start(t, c).wantFile("unread", dumptest.Noise(3, 5000))
 }
 
 func TestListingReadsNoData(t *testing.T) {

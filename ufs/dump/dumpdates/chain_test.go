@@ -12,7 +12,7 @@ import (
 
 // made describes a dump of the volume "a" that ran at the given time. The volume last changed on day 1.
 func made(t *testing.T, f File, level int, at time.Time) Dump {
-	d, table, moment := dumpOf(t, f, "a", level, day(1)), must(f.Read(t.Context())), tape.MomentOf(at)
+	d, table, moment := dumpOf(t, f, "a", level, day(1)), read(t, f), tape.MomentOf(at)
 	d.Origin, _ = table.AssignRank("a", tape.Origin{ID: tape.ID(moment) + tape.ID(level), Made: moment, Rank: moment})
 	return d
 }
@@ -26,7 +26,7 @@ func recordDump(t *testing.T, f File, d Dump) Dump {
 func checkBase(t *testing.T, f File, level, want int, saying string) {
 	t.Helper()
 	got := -1
-	base, why := must(f.Read(t.Context())).Base("a", level, day(20))
+	base, why := read(t, f).Base("a", level, day(20))
 	if base != nil {
 		got = base.Level
 	}
@@ -76,7 +76,7 @@ func TestRanksRiseWhateverTheClockDoes(t *testing.T) {
 	if again := made(t, f, 0, day(3)); again.Compare(next.Origin) <= 0 {
 		t.Errorf("after another step back, %+v comes before %+v", again.Origin, next.Origin)
 	}
-	if latest := must(f.Read(t.Context())).Latest()[0]; !latest.MadeAt().Equal(day(4)) || !latest.Date.Equal(day(1)) {
+	if latest := read(t, f).Latest()[0]; !latest.MadeAt().Equal(day(4)) || !latest.Date.Equal(day(1)) {
 		t.Errorf("the latest ran at %v, with the date %v", latest.MadeAt(), latest.Date)
 	}
 }
@@ -120,7 +120,7 @@ func TestACensusIsKeptWhenTheStockDumpReplacesItsLine(t *testing.T) {
 	recordDump(t, f, made(t, f, 0, day(2)))
 	overwrite(t, f, stockLine("a", 0, day(9)))
 	record(t, f, "b", 0, day(10))
-	if w := must(f.Read(t.Context())).LatestCensus("a"); !w.Date.Equal(day(1)) || contents(w.Census) != "a0" {
-		t.Errorf("the latest dump with a census is %+v", w)
+	if run := read(t, f).LatestCensus("a"); !run.Date.Equal(day(1)) || contents(run.Census) != "a0" {
+		t.Errorf("the latest dump with a census is %+v", run)
 	}
 }

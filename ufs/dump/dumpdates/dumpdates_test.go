@@ -42,11 +42,13 @@ func overwrite(t *testing.T, f File, content string) {
 	check(t, os.WriteFile(f.Path, []byte(content), 0o600))
 }
 
+func read(t *testing.T, f File) Table { return must(f.Read(t.Context())) }
+
 func contents(path string) string { return string(must(os.ReadFile(path))) }
 
 // dumpOf describes a dump that builds on the base that the file has for it. Its census holds its name and level.
 func dumpOf(t *testing.T, f File, name string, level int, date time.Time) Dump {
-	base, _ := must(f.Read(t.Context())).Base(name, level, date)
+	base, _ := read(t, f).Base(name, level, date)
 	return Dump{
 		Entry: Entry{Name: name, Level: level, Date: date}, Base: base,
 		WriteCensus: func(w io.Writer) error {
@@ -83,19 +85,19 @@ func TestHandEditedFilesReadLikeCleanOnes(t *testing.T) {
 		"Linux's zone":    "/dev/a 0 Tue Jun  2 01:00:00 2026 +0200\n" + b + " +0000\n",
 	} {
 		f := newFile(t, content)
-		if diff := cmp.Diff(want, must(f.Read(t.Context()))); diff != "" {
+		if diff := cmp.Diff(want, read(t, f)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 		record(t, f, "/dev/c", 0, day(11))
-		if got := must(f.Read(t.Context())); len(got.Entries) != 3 || !cmp.Equal(want.Entries, got.Entries[:2]) {
+		if got := read(t, f); len(got.Entries) != 3 || !cmp.Equal(want.Entries, got.Entries[:2]) {
 			t.Errorf("%s, updated: %v", name, got)
 		}
 	}
 }
 
 func TestBaseIsTheLatestLowerLevel(t *testing.T) {
-	table := must(newFile(t, stockLine("a", 0, day(3))+stockLine("a", 1, day(2))+stockLine("a", 4, day(3))+
-		stockLine("a", 5, day(4))+stockLine("b", 0, day(9))+stockLine("c", 0, time.Unix(0, 0).UTC())).Read(t.Context()))
+	table := read(t, newFile(t, stockLine("a", 0, day(3))+stockLine("a", 1, day(2))+stockLine("a", 4, day(3))+
+		stockLine("a", 5, day(4))+stockLine("b", 0, day(9))+stockLine("c", 0, time.Unix(0, 0).UTC())))
 	for level, want := range map[int]int{1: 0, 2: 0, 4: 0, 5: 4, 9: 5} {
 		if base, _ := table.Base("a", level, day(9)); base == nil || base.Level != want || base.Name != "a" {
 			t.Errorf("level %d builds on %v, want level %d", level, base, want)
@@ -130,7 +132,7 @@ func TestRecordChangesOnlyItsOwnLines(t *testing.T) {
 	if after := must(os.Stat(f.Path)); !os.SameFile(before, after) || after.Mode() != 0o664 {
 		t.Errorf("the file was replaced, or has mode %v", after.Mode())
 	}
-	table := must(f.Read(t.Context()))
+	table := read(t, f)
 	if diff := cmp.Diff([]UnreadableLine{{2, "no date here"}}, table.Unreadable); diff != "" {
 		t.Error(diff)
 	}
@@ -156,7 +158,7 @@ func TestCensusFollowsItsLine(t *testing.T) {
 		stockLine("b", 0, day(1)):              false,
 	} {
 		overwrite(t, f, content)
-		if e := must(f.Read(t.Context())).Entries[0]; (e.Census != "") != kept {
+		if e := read(t, f).Entries[0]; (e.Census != "") != kept {
 			t.Errorf("%q has census %q", content, e.Census)
 		}
 	}
@@ -179,7 +181,7 @@ func TestBaseIsNeverLate(t *testing.T) {
 			}
 			record(t, f, "a", 0, date)
 			for _, reader := range []File{f, {f.Path, time.FixedZone("west", -11*3600)}} {
-				if got := must(reader.Read(t.Context())).Entries[0].Date; !got.Equal(date) {
+				if got := read(t, reader).Entries[0].Date; !got.Equal(date) {
 					t.Errorf("%s: recorded %v, read %v", zone, date, got)
 				}
 			}
@@ -216,7 +218,7 @@ func TestConcurrentWritersLoseNoLine(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if table := must(f.Read(t.Context())); len(table.Latest()) != writers*each || table.Unreadable != nil {
+	if table := read(t, f); len(table.Latest()) != writers*each || table.Unreadable != nil {
 		t.Errorf("lines were lost:\n%s", contents(f.Path))
 	}
 }
@@ -242,8 +244,8 @@ func TestCrashInMidUpdate(t *testing.T) {
 	few := stockLine("a", 0, day(9)) + stockLine("b", 0, day(2))
 	many := stockLine("a", 0, day(1)) + stockLine("a", 1, day(3)) + stockLine("b", 0, day(2))
 	for _, change := range []update{{[]byte(few), []byte(many)}, {[]byte(many), []byte(few)}} {
-		before := must(newFile(t, string(change.Before)).Read(t.Context()))
-		after := must(newFile(t, string(change.After)).Read(t.Context()))
+		before := read(t, newFile(t, string(change.Before)))
+		after := read(t, newFile(t, string(change.After)))
 		f := newFile(t, "")
 		check(t, sidecar(f.Path+".warmdump").save(journalName, change.encode))
 		written := change.padded()
@@ -255,7 +257,7 @@ func TestCrashInMidUpdate(t *testing.T) {
 				string(old[:cut]) + string(written[cut:]),
 			} {
 				overwrite(t, f, torn)
-				if got := must(f.Read(t.Context())); !cmp.Equal(got, before) && !cmp.Equal(got, after) {
+				if got := read(t, f); !cmp.Equal(got, before) && !cmp.Equal(got, after) {
 					t.Fatalf("%q reads as %v", torn, got)
 				}
 			}

@@ -89,7 +89,7 @@ func TestLoopThatCannotBeAsked(t *testing.T) {
 	s.write("absent-loop/loop/backing_file", filepath.Join(s.sysBlock, "image"))
 	image, _ := objectAt(filepath.Join(s.sysBlock, "image"))
 	if !overlaps(s, image, loop) {
-		t.Error("the path in sysfs should serve")
+		t.Error("the path in sysfs was not used")
 	}
 }
 

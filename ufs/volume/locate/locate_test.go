@@ -36,7 +36,7 @@ func newHost(t *testing.T) *host {
 	t.Setenv("PATH_FSTAB", dir+"/fstab")
 	t.Setenv("WARMDUMP_MTAB", dir+"/mtab")
 	h.write("mtab", "")
-	h.write("vol.img", string(volumeImage(t, "live")))
+	h.writeVolume("vol.img", "live")
 	h.must(os.MkdirAll("my usr/.snap", 0o700))
 	return h
 }
@@ -45,13 +45,16 @@ func (h *host) must(errs ...error) { h.Helper(); testenv.Must(h, errs...) }
 
 func (h *host) write(name, text string) { h.must(os.WriteFile(name, []byte(text), 0o700)) }
 
+func (h *host) writeVolume(name, label string) { h.write(name, string(volumeImage(h, label))) }
+
+// line returns the line of fstab or the mount table for the volume.
 func (h *host) line(options string) string {
 	return fmt.Sprintf("%s %s ufs %s 1 2\n", escapeBlanks(h.image), escapeBlanks(h.point), options)
 }
 
 // mksnap puts a stand-in for mksnap_ffs on PATH.
 func (h *host) mksnap(script string) {
-	h.write("snapshot.img", string(volumeImage(h, "snapshot")))
+	h.writeVolume("snapshot.img", "snapshot")
 	h.write("mksnap_ffs", "#!/bin/sh\n"+script+"\n")
 	h.write("mtab", h.line("rw"))
 	h.Setenv("PATH", h.dir+":"+os.Getenv("PATH"))
@@ -113,7 +116,7 @@ func TestOperands(t *testing.T) {
 		t.Errorf("got mount point %q", got.MountPoint)
 	}
 
-	h.write("other.img", string(volumeImage(t, "other")))
+	h.writeVolume("other.img", "other")
 	if got := h.open(Request{Operand: "other.img"}); got.Super.Label != "other" {
 		t.Error("fstab won over a file in the current directory")
 	}
@@ -138,7 +141,7 @@ func TestMountTableResolves(t *testing.T) {
 		t.Errorf("the disk UID has the name %q", entries[0].Name())
 	}
 
-	h.write("other.img", string(volumeImage(t, "other")))
+	h.writeVolume("other.img", "other")
 	h.write("fstab", strings.Replace(h.line("rw"), "vol.img", "other.img", 1))
 	h.open(Request{Operand: h.point})
 	h.wantLog("as fstab says, but")
@@ -285,7 +288,7 @@ func TestHolds(t *testing.T) {
 			t.Errorf("Holds(%q) is not %v", dir, want)
 		}
 	}
-	h.write("copy.img", string(volumeImage(t, "live")))
+	h.writeVolume("copy.img", "live")
 	if h.open(Request{Operand: "copy.img"}).Holds(h.point) {
 		t.Error("a copy of the volume holds the original's directories")
 	}
@@ -295,7 +298,7 @@ func TestHoldsUnderAnotherDeviceName(t *testing.T) {
 	testenv.Root(t)
 	losetup := testenv.Tool(t, "losetup")
 	h := newHost(t)
-	h.write("other.img", string(volumeImage(t, "other")))
+	h.writeVolume("other.img", "other")
 	h.write("mtab", h.line("rw"))
 	for image, want := range map[string]bool{"vol.img": true, "other.img": false} {
 		output, err := exec.Command(losetup, "--find", "--show", "--read-only", image).Output()
