@@ -34,10 +34,8 @@ func demo(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if err := build(ctx, dir, "warmdump"); err != nil {
-		return err
-	}
-	if err := ufstest.Unpack(filepath.Join(testenv.Checkout(), "testdata", "sample.img.zst"), filepath.Join(dir, "sample.img")); err != nil {
+	sample := filepath.Join(testenv.Checkout(), "testdata", "sample.img.zst")
+	if err := errors.Join(testenv.Build(ctx, "warmdump", dir), ufstest.Unpack(sample, filepath.Join(dir, "sample.img"))); err != nil {
 		return err
 	}
 	var runs [2]demoRun
@@ -61,10 +59,9 @@ func dumpSample(ctx context.Context, out io.Writer, dir, name string) (r demoRun
 	if r.messages, err = cmd.CombinedOutput(); err != nil {
 		return r, fmt.Errorf("warmdump: %w\n%s", err, r.messages)
 	}
-	if r.archive, err = os.ReadFile(filepath.Join(dir, name+".dump")); err != nil {
-		return r, err
+	if r.archive, err = os.ReadFile(filepath.Join(dir, name+".dump")); err == nil {
+		err = report.ReadJSON(filepath.Join(dir, name+".json"), &r.Report)
 	}
-	err = report.ReadJSON(filepath.Join(dir, name+".json"), &r.Report)
 	return r, err
 }
 

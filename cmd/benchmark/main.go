@@ -5,15 +5,10 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"syscall"
-
-	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func main() {
@@ -31,17 +26,4 @@ func main() {
 	if err != nil {
 		log.Fatal("benchmark: ", err)
 	}
-}
-
-// build compiles commands of this checkout into dir.
-func build(ctx context.Context, dir string, commands ...string) error {
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", dir+string(filepath.Separator))
-	for _, name := range commands {
-		cmd.Args = append(cmd.Args, "./cmd/"+name)
-	}
-	cmd.Dir, cmd.Env, cmd.Stderr = testenv.Checkout(), append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("go build: %w", err)
-	}
-	return nil
 }

@@ -111,7 +111,7 @@ func matrix(ctx context.Context, args []string) error {
 		return err
 	}
 	defer lock.Close()
-	if err := build(ctx, l.path("bin"), "warmdump", "slowdisk"); err != nil {
+	if err := errors.Join(testenv.Build(ctx, "warmdump", l.path("bin")), testenv.Build(ctx, "slowdisk", l.path("bin"))); err != nil {
 		return err
 	}
 	if err := l.prepare(ctx, cases); err != nil || *prepare {

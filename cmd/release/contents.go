@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -59,15 +60,11 @@ func (r *release) generate() error {
 	if _, err := output(nil, program, "manual", pages); err != nil {
 		return err
 	}
-	if err := r.add(manDir, os.DirFS(pages), "*.8"); err != nil {
-		return err
-	}
-	if err := r.add(docDir, os.DirFS("."), "*.md"); err != nil {
-		return err
-	}
-	return r.add(docDir, os.DirFS("."), "docs/*.md")
+	checkout := os.DirFS(".")
+	return cmp.Or(r.add(manDir, os.DirFS(pages), "*.8"), r.add(docDir, checkout, "*.md"), r.add(docDir, checkout, "docs/*.md"))
 }
 
+// add appends the files that match a pattern to r.shared, with a prefix before their names.
 func (r *release) add(prefix string, from fs.FS, pattern string) error {
 	names, err := fs.Glob(from, pattern)
 	for _, name := range names {

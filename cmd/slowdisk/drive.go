@@ -22,12 +22,7 @@ func transfer(bytes int64, perSecond float64) time.Duration {
 	return time.Duration(float64(bytes) / perSecond * float64(time.Second))
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func later(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // sleepUntil calls nanosleep, because the runtime's timers round up to 1 ms. It resumes an interrupted sleep.
 func sleepUntil(t time.Time) {

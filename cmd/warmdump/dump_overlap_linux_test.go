@@ -37,21 +37,7 @@ func newOverlapRig(t *testing.T) *overlapRig {
 func (r *overlapRig) path(name string) string { return filepath.Join(r.dir, name) }
 
 // loop attaches a loop device that can be written.
-func (r *overlapRig) loop(args ...string) string {
-	r.Helper()
-	testenv.Root(r)
-	losetup, err := exec.LookPath("losetup")
-	if err != nil {
-		r.Skip("needs losetup")
-	}
-	out, err := exec.Command(losetup, append([]string{"--find", "--show"}, args...)...).Output()
-	if err != nil {
-		r.Skipf("needs a loop device, which even root lacks in some containers: %v", err)
-	}
-	device := strings.TrimSpace(string(out))
-	r.Cleanup(func() { succeed(r, exec.Command(losetup, "-d", device)) })
-	return device
-}
+func (r *overlapRig) loop(args ...string) string { return testenv.Loop(r, args...) }
 
 // node makes a private node for a block device, because a container gets no nodes for partitions.
 func (r *overlapRig) node(device string) string {
@@ -97,8 +83,8 @@ func (r *overlapRig) refused(cmd *exec.Cmd) {
 	r.Helper()
 	var log strings.Builder
 	cmd.Stderr = &log
-	if status := exitStatus(cmd.Run()); status != exitAborted || !strings.Contains(log.String(), ": the output is the source") {
-		r.Errorf("%v: exit %d\n%s", cmd.Args, status, &log)
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != exitAborted || !strings.Contains(log.String(), ": the output is the source") {
+		r.Errorf("%v: %v\n%s", cmd.Args, err, &log)
 	}
 	r.checkVolume(cmd)
 }
@@ -167,8 +153,7 @@ func TestOutputOverPartition(t *testing.T) {
 func TestOutputOverSourcesFileSystem(t *testing.T) {
 	r := newOverlapRig(t)
 	outer, point := r.path("outer.img"), r.path("mnt")
-	testenv.Must(t, os.WriteFile(outer, nil, 0o600))
-	testenv.Must(t, os.Truncate(outer, 2*int64(len(r.volume))+16<<20))
+	testenv.Must(t, os.WriteFile(outer, nil, 0o600), os.Truncate(outer, 2*int64(len(r.volume))+16<<20))
 	disk := r.loop(outer)
 	succeed(t, exec.Command(testenv.Tool(t, "mkfs.ext4"), "-q", disk))
 	testenv.Must(t, os.Mkdir(point, 0o700))

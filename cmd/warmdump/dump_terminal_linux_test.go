@@ -29,7 +29,7 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) (*watched, *os.File) {
 	defer terminal.Close()
 	cmd.Stderr = terminal
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
-	return watch(t, cmd, master), master
+	return watchFrom(t, cmd, master), master
 }
 
 func press(t *testing.T, keyboard *os.File, keys string) {

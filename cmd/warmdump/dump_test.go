@@ -43,17 +43,28 @@ type watched struct {
 	seen     []byte
 }
 
-// watch starts cmd, and kills it if it hangs. Its messages are read from the given reader, or else from standard error.
-func watch(t *testing.T, cmd *exec.Cmd, from io.Reader) *watched {
-	if from == nil {
-		var err error
-		from, err = cmd.StderrPipe()
-		testenv.Must(t, err)
-	}
+// newPipe returns a pipe that is closed at the end of the test, if not before.
+func newPipe(t *testing.T) (r, w *os.File) {
+	r, w, err := os.Pipe()
+	testenv.Must(t, err)
+	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	return r, w
+}
+
+// watch starts cmd, and reads its standard error. The messages end only when its children have exited too.
+func watch(t *testing.T, cmd *exec.Cmd) *watched {
+	r, w := newPipe(t)
+	defer w.Close()
+	cmd.Stderr = w
+	return watchFrom(t, cmd, r)
+}
+
+// watchFrom starts cmd, and kills it if it hangs.
+func watchFrom(t *testing.T, cmd *exec.Cmd, messages io.Reader) *watched {
 	testenv.Must(t, cmd.Start())
 	timer := time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() })
 	t.Cleanup(func() { timer.Stop() })
-	return &watched{t: t, cmd: cmd, messages: bufio.NewReader(from)}
+	return &watched{t: t, cmd: cmd, messages: bufio.NewReader(messages)}
 }
 
 func (w *watched) await(text string) {
@@ -70,38 +81,40 @@ func (w *watched) await(text string) {
 func (w *watched) exit(want int) {
 	w.t.Helper()
 	rest, _ := io.ReadAll(w.messages)
-	if err := w.cmd.Wait(); exitStatus(err) != want {
+	if err := w.cmd.Wait(); w.cmd.ProcessState.ExitCode() != want {
 		w.t.Fatalf("got %v, want exit status %d:\n%s%s", err, want, w.seen, rest)
 	}
 }
 
 // stalledDump starts a dump that has written to its output, a pipe, and cannot
 // finish until the pipe is drained.
-func stalledDump(t *testing.T, dir, image string) (*watched, io.ReadCloser) {
-	return awaitOutput(t, warmdump(t, dir, "dump", "-0uf", "-", "-C4", "--stats=stats.json", image))
+func stalledDump(t *testing.T, image string) (*watched, io.ReadCloser) {
+	return awaitOutput(t, warmdump(t, t.TempDir(), "dump", "-0uf", "-", "-C4", "--stats=stats.json", image))
 }
 
 // awaitOutput starts a command, and reads the first byte that it writes to its pipe.
 func awaitOutput(t *testing.T, cmd *exec.Cmd) (*watched, io.ReadCloser) {
 	archive, err := cmd.StdoutPipe()
 	testenv.Must(t, err)
-	w := watch(t, cmd, nil)
+	w := watch(t, cmd)
 	_, err = archive.Read(make([]byte, 1))
 	testenv.Must(t, err)
 	return w, archive
 }
 
-// checkAborted checks that a dump reported an abort, and left only its report and its cache.
-func checkAborted(t *testing.T, dir string) {
-	t.Helper()
-	if report := readStats(t, dir); report.Status != "aborted" || report.SourceBytes == 0 || report.Recorded {
-		t.Errorf("report: %+v", report)
+// aborts checks that a dump prints a message, reports an abort, and leaves only its report and its cache.
+func (w *watched) aborts(message string) {
+	w.t.Helper()
+	w.await(message)
+	w.exit(exitAborted)
+	if report := readStats(w.t, w.cmd.Dir); report.Status != "aborted" || report.SourceBytes == 0 || report.Recorded {
+		w.t.Errorf("report: %+v", report)
 	}
-	entries, err := os.ReadDir(dir)
-	testenv.Must(t, err)
+	entries, err := os.ReadDir(w.cmd.Dir)
+	testenv.Must(w.t, err)
 	for _, entry := range entries {
 		if name := entry.Name(); name != "stats.json" && name != "cache" && name != "next" {
-			t.Errorf("%s was left behind", name)
+			w.t.Errorf("%s was left behind", name)
 		}
 	}
 }
@@ -112,12 +125,9 @@ func TestSignalAbortsDump(t *testing.T) {
 		if sig == syscall.SIGHUP && signal.Ignored(sig) {
 			continue // The test is running under nohup, so dump would ignore the signal too.
 		}
-		dir := t.TempDir()
-		w, _ := stalledDump(t, dir, ufstest.Sample(t))
+		w, _ := stalledDump(t, ufstest.Sample(t))
 		testenv.Must(t, w.cmd.Process.Signal(sig))
-		w.await(sig.String())
-		w.exit(exitAborted)
-		checkAborted(t, dir)
+		w.aborts(sig.String())
 	}
 }
 
@@ -125,22 +135,17 @@ func TestSignalRemovesUnfinishedFile(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	testenv.Must(t, syscall.Mkfifo(filepath.Join(dir, "next"), 0o600)) // Volume 2 has no reader, so the dump blocks there.
-	cmd := warmdump(t, dir, "dump", "-0u", "--stats=stats.json", "-B100", "-fout.dump,next", ufstest.Sample(t))
-	w := watch(t, cmd, nil)
+	w := watch(t, warmdump(t, dir, "dump", "-0u", "--stats=stats.json", "-B100", "-fout.dump,next", ufstest.Sample(t)))
 	w.await("Closing out.dump")
-	testenv.Must(t, cmd.Process.Signal(syscall.SIGTERM))
-	w.exit(exitAborted)
-	checkAborted(t, dir)
+	testenv.Must(t, w.cmd.Process.Signal(syscall.SIGTERM))
+	w.aborts(dumpAbortedLine)
 }
 
 func TestClosedPipeAbortsDump(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	w, archive := stalledDump(t, dir, ufstest.Sample(t))
+	w, archive := stalledDump(t, ufstest.Sample(t))
 	testenv.Must(t, archive.Close())
-	w.await("standard output: broken pipe")
-	w.exit(exitAborted)
-	checkAborted(t, dir)
+	w.aborts("standard output: broken pipe")
 }
 
 func TestFullDiskAbortsDump(t *testing.T) {
@@ -148,17 +153,13 @@ func TestFullDiskAbortsDump(t *testing.T) {
 	if _, err := os.Stat("/dev/full"); err != nil {
 		t.Skip("needs /dev/full")
 	}
-	dir := t.TempDir()
-	cmd := warmdump(t, dir, "dump", "-0u", "--stats=stats.json", "-f/dev/full", ufstest.Sample(t))
-	if output, err := cmd.CombinedOutput(); exitStatus(err) != exitAborted || !bytes.Contains(output, []byte("no space left")) {
-		t.Errorf("%v\n%s", err, output)
-	}
-	checkAborted(t, dir)
+	w := watch(t, warmdump(t, t.TempDir(), "dump", "-0u", "--stats=stats.json", "-f/dev/full", ufstest.Sample(t)))
+	w.aborts("no space left")
 }
 
 func TestSignalPrintsProgress(t *testing.T) {
 	t.Parallel()
-	w, archive := stalledDump(t, t.TempDir(), ufstest.Sample(t))
+	w, archive := stalledDump(t, ufstest.Sample(t))
 	testenv.Must(t, w.cmd.Process.Signal(syscall.SIGUSR1))
 	w.await("% done, finished in ")
 	_, err := io.Copy(io.Discard, archive)
@@ -178,15 +179,12 @@ func largeVolume(t *testing.T) (image string, truncate func()) {
 
 func TestVanishingSourceAbortsDump(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
 	image, truncate := largeVolume(t)
-	w, archive := stalledDump(t, dir, image)
+	w, archive := stalledDump(t, image)
 	truncate()
 	_, err := io.Copy(io.Discard, archive)
 	testenv.Must(t, err)
-	w.await("error: ")
-	w.exit(exitAborted)
-	checkAborted(t, dir)
+	w.aborts("error: ")
 }
 
 func TestLostLogDoesNotStopDump(t *testing.T) {
@@ -203,8 +201,7 @@ func TestSourceWithoutPermission(t *testing.T) {
 	dir, err := os.MkdirTemp("/tmp", "warmdump-test")
 	testenv.Must(t, err)
 	defer os.RemoveAll(dir)
-	testenv.Must(t, os.Chmod(dir, 0o755))
-	testenv.Must(t, os.WriteFile(filepath.Join(dir, "vol.img"), nil, 0))
+	testenv.Must(t, os.Chmod(dir, 0o755), os.WriteFile(filepath.Join(dir, "vol.img"), nil, 0))
 	cmd := warmdump(t, dir, "dump", "-0f", "-", "--no-cache", "vol.img")
 	if os.Geteuid() == 0 {
 		succeed(t, exec.Command("install", "-m", "755", cmd.Path, dir))
@@ -212,25 +209,8 @@ func TestSourceWithoutPermission(t *testing.T) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	}
 	output, err := cmd.CombinedOutput()
-	if exitStatus(err) != exitFailed || !bytes.Contains(output, []byte("vol.img: permission denied\n")) || bytes.Contains(output, []byte(dumpPrefix)) {
+	if cmd.ProcessState.ExitCode() != exitFailed || !bytes.Contains(output, []byte("vol.img: permission denied\n")) || bytes.Contains(output, []byte(dumpPrefix)) {
 		t.Errorf("%v\n%s", err, output)
-	}
-}
-
-func TestConcurrentDumpsShareDumpdates(t *testing.T) {
-	t.Parallel()
-	const dumps = 8
-	dir := smallVolume(t)
-	var running []*watched
-	for i := range dumps {
-		cmd := warmdump(t, dir, "dump", "-0uf", os.DevNull, "-U", fmt.Sprint("vol", i), "vol.img")
-		running = append(running, watch(t, cmd, nil))
-	}
-	for _, w := range running {
-		w.exit(0)
-	}
-	if dates, err := os.ReadFile(filepath.Join(dir, "dumpdates")); bytes.Count(dates, []byte(" 0 Mon Jun  1 09:00:00 2026\n")) != dumps {
-		t.Errorf("%v\n%s", err, dates)
 	}
 }
 
@@ -252,17 +232,12 @@ func TestStockRestoreRebuildsHome(t *testing.T) {
 	dir, home := t.TempDir(), ufstest.Nights(t, "home")
 	tree := filepath.Join(dir, "tree")
 	testenv.Must(t, os.Mkdir(tree, 0o700))
-	// Debian's restore takes nanoseconds for microseconds, and so sets few of the times.
-	ignore := []ufstest.Column{ufstest.Mtime}
-	if os.Geteuid() != 0 {
-		ignore = append(ignore, ufstest.UID, ufstest.GID)
-	}
 	for night := range testenv.Scale(1, ufstest.LastNight+1) {
 		if night > 0 {
 			home.Advance()
 		}
 		dumpAndEstimate(t, dir, fmt.Sprint(night), home.Image, "cd tree && restore -rf -")
-		if diff := home.Manifest().Without(notRestored).Diff(ufstest.ReadTree(t, tree).Without(notRestored), ignore...); diff != "" {
+		if diff := diffRestored(t, home.Manifest(), tree); diff != "" {
 			t.Fatalf("night %d: %s", night, diff)
 		}
 	}

@@ -26,7 +26,7 @@ func whileMounted(t *testing.T, dir string, end os.Signal, use func(mnt string),
 		}
 	}()
 	cmd := warmdump(t, dir, append(append([]string{"mount", "--stats=stats.json"}, args...), "mnt")...)
-	w := watch(t, cmd, nil)
+	w := watch(t, cmd)
 	w.await("warmdump: serving ")
 	use(mnt)
 	testenv.Must(t, cmd.Process.Signal(end))
@@ -74,25 +74,5 @@ func TestMountRaw(t *testing.T) {
 		if stats := readStats(t, dir); stats.Status != "ok" || stats.Name != `my\040disk` || (stats.SourceBytes == 0) != (name == "copy") {
 			t.Errorf("%s: %+v", name, stats)
 		}
-	}
-}
-
-func TestMountRefusals(t *testing.T) {
-	dir := t.TempDir()
-	image := ufstest.Sample(t)
-	for want, args := range map[string][]string{
-		"takes a source and a directory": {image},
-		"takes no --partition":           {"--raw", "--partition", "1", image, "."},
-		"is for --raw":                   {"--source-version", "1", image, "."},
-		"nowhere: no such file":          {image, "nowhere"},
-		"nothing: no such file":          {"--raw", "nothing", "."},
-	} {
-		output, err := warmdump(t, dir, append([]string{"mount"}, args...)...).CombinedOutput()
-		if exitStatus(err) != exitFailed || !bytes.Contains(output, []byte(want)) || bytes.Count(output, []byte("\n")) != 1 {
-			t.Errorf("%v: got %v and %q, want %q", args, err, output, want)
-		}
-	}
-	if err := warmdump(t, dir, "mount", "--stats=stats.json", "nothing", ".").Run(); err == nil || readStats(t, dir).Status != "failed" {
-		t.Error("a failure must write its stats")
 	}
 }

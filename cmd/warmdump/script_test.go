@@ -50,16 +50,6 @@ func warmdump(t testing.TB, dir string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// exitStatus returns -1 for a program that did not start or was killed.
-func exitStatus(err error) int {
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return exit.ExitCode()
-	} else if err != nil {
-		return -1
-	}
-	return 0
-}
-
 type scriptCommand = func(ts *testscript.TestScript, negated bool, args []string)
 
 type testKey struct{}
@@ -81,16 +71,15 @@ func TestScript(t *testing.T) {
 			return install.Run()
 		},
 		Cmds: map[string]scriptCommand{
-			"needs":    positive("needs PROGRAM|root|fuse...", 1, needs),
-			"exits":    positive("exits STATUS PROGRAM ARG...", 2, exits),
-			"field":    positive("field FILE|stdout KEY[.KEY]... ==|!=|<|>|~ VALUE", 4, field),
-			"mkvol":    positive("mkvol IMAGE [ufs1] [big-endian] [unclean]", 1, mkvol),
-			"change":   positive("change IMAGE write|overwrite|fill|remove|nodump|damage|blank PATH [TEXT|KIB]", 3, change),
-			"sample":   positive("sample IMAGE", 1, sample),
-			"corpus":   positive("corpus NAME.img|NAME.dump FILE", 2, corpus),
-			"released": positive("released NAME TAR", 2, released),
-			"night":    positive("night SERIES N IMAGE", 3, night),
-			"matches":  positive("matches IMAGE DIR", 2, matches),
+			"needs":   positive("needs PROGRAM...", 1, needs),
+			"exits":   positive("exits STATUS PROGRAM ARG...", 2, exits),
+			"field":   positive("field FILE|stdout KEY[.KEY]... ==|<|>|~ VALUE", 4, field),
+			"mkvol":   positive("mkvol IMAGE [ufs1] [big-endian] [unclean]", 1, mkvol),
+			"change":  positive("change IMAGE write|overwrite|fill|remove|nodump|damage|blank PATH [TEXT|KIB]", 3, change),
+			"unpack":  positive("unpack NAME FILE", 2, unpack),
+			"corpus":  positive("corpus NAME.img|NAME.dump FILE", 2, corpus),
+			"night":   positive("night SERIES N IMAGE", 3, night),
+			"matches": positive("matches IMAGE DIR", 2, matches),
 		},
 	})
 }
@@ -106,20 +95,15 @@ func positive(usage string, leastArgs int, run func(*testscript.TestScript, []st
 }
 
 func needs(ts *testscript.TestScript, args []string) {
-	for _, what := range args {
-		switch t := scriptTest(ts); what {
-		case "root":
-			testenv.Root(t)
-		case "fuse":
-			testenv.FUSE(t)
-		default:
-			testenv.Tool(t, what)
-		}
+	for _, program := range args {
+		testenv.Tool(scriptTest(ts), program)
 	}
 }
 
+// exits runs a program that must fail with a certain status.
 func exits(ts *testscript.TestScript, args []string) {
-	if err := ts.Exec(args[1], args[2:]...); strconv.Itoa(exitStatus(err)) != args[0] {
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
 		ts.Fatalf("want exit status %s, got %v", args[0], err)
 	}
 }
@@ -155,8 +139,6 @@ func field(ts *testscript.TestScript, args []string) {
 	switch args[2] {
 	case "==":
 		holds = got == want
-	case "!=":
-		holds = got != want
 	case "<":
 		holds = number(got) < number(want)
 	case ">":

@@ -2,9 +2,11 @@ package main
 
 import (
 	"encoding/binary"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -77,12 +79,9 @@ func change(ts *testscript.TestScript, args []string) {
 	ts.Check(fs.Close())
 }
 
-func sample(ts *testscript.TestScript, args []string) {
-	ts.Check(ufstest.Unpack(filepath.Join(testenv.Checkout(), "testdata", "sample.img.zst"), ts.MkAbs(args[0])))
-}
-
-func released(ts *testscript.TestScript, args []string) {
-	ts.Check(ufstest.Unpack(filepath.Join(testenv.Checkout(), "testdata", "released", args[0]+".tar.zst"), ts.MkAbs(args[1])))
+// unpack decompresses the checkout's testdata/NAME.zst.
+func unpack(ts *testscript.TestScript, args []string) {
+	ts.Check(ufstest.Unpack(filepath.Join(testenv.Checkout(), "testdata", args[0]+".zst"), ts.MkAbs(args[1])))
 }
 
 func corpus(ts *testscript.TestScript, args []string) {
@@ -100,16 +99,20 @@ func night(ts *testscript.TestScript, args []string) {
 	}
 }
 
-// notRestored selects the rows that are not compared: the root, and the stock restore's own state file.
-func notRestored(r ufstest.Row) bool { return r.Path == "." || r.Path == "./restoresymtable" }
+// diffRestored compares want with the tree at dir, except for the root and the stock restore's own state file. It checks
+// owners only as root, and ignores times because Debian's restore takes nanoseconds for microseconds.
+func diffRestored(t testing.TB, want ufstest.Manifest, dir string) string {
+	ignore := []ufstest.Column{ufstest.Mtime}
+	if os.Geteuid() != 0 {
+		ignore = append(ignore, ufstest.UID, ufstest.GID)
+	}
+	leftOut := func(r ufstest.Row) bool { return r.Path == "." || r.Path == "./restoresymtable" }
+	return want.Without(leftOut).Diff(ufstest.ReadTree(t, dir).Without(leftOut), ignore...)
+}
 
-// matches compares a restored tree with an image. It leaves out what Debian's
-// restore cannot set: owners unless run by root, and times with nanoseconds.
 func matches(ts *testscript.TestScript, args []string) {
 	t := scriptTest(ts)
-	got := ufstest.ReadTree(t, ts.MkAbs(args[1])).Without(notRestored)
-	want := ufstest.ReadImage(t, ts.MkAbs(args[0])).Without(notRestored)
-	if diff := want.Diff(got, ufstest.UID, ufstest.GID, ufstest.Mtime); diff != "" {
+	if diff := diffRestored(t, ufstest.ReadImage(t, ts.MkAbs(args[0])), ts.MkAbs(args[1])); diff != "" {
 		ts.Fatalf("%s", diff)
 	}
 }

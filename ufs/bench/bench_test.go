@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,8 +25,7 @@ const workerArgument = "be-a-worker"
 func TestMain(m *testing.M) {
 	if slices.Contains(os.Args, workerArgument) {
 		if err := Work(context.Background(), os.Stdin, os.Stdout); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
+			log.Fatal(err)
 		}
 		return
 	}
@@ -39,11 +39,9 @@ const fileSize = 200 << 10
 
 // setUp makes a volume with files that do not compress, of which the last was
 // written a day after the others. The real cache is in a directory of its own.
-func setUp(t *testing.T, files int, finish func(*mkfs.FS)) Options {
+func setUp(t *testing.T, files int) (Options, *mkfs.FS) {
 	t.Helper()
-	image := filepath.Join(t.TempDir(), "disk.img")
-	fs, err := mkfs.Create(image, mkfs.Options{Size: 32 << 20, Time: firstDay})
-	testenv.Must(t, err)
+	fs := mkfs.New(t, mkfs.Options{Size: 32 << 20, Time: firstDay})
 	for i := range files {
 		if i == files-1 {
 			fs.Advance(24 * time.Hour)
@@ -51,16 +49,13 @@ func setUp(t *testing.T, files int, finish func(*mkfs.FS)) Options {
 		fs.WriteFile(fmt.Sprint("file", i), dumptest.Noise(byte(i), fileSize))
 	}
 	fs.Advance(time.Hour)
-	if finish != nil {
-		finish(fs)
-	}
-	testenv.Must(t, fs.Close())
+	fs.Sync()
 	self, err := os.Executable()
 	testenv.Must(t, err)
 	return Options{
-		Source: image, Runs: 1, Worker: []string{self, workerArgument},
+		Source: fs.Path, Runs: 1, Worker: []string{self, workerArgument},
 		Cache: tier.Options{RAM: 64 << 20, Dir: filepath.Join(t.TempDir(), "cache")},
-	}
+	}, fs
 }
 
 func measure(t *testing.T, o Options) (*Report, map[Mode]Figures) {
@@ -84,18 +79,13 @@ func wantUnproved(t *testing.T, f Figures, cause string) {
 	}
 }
 
-func entries(t *testing.T, dir string) (names []string) {
-	t.Helper()
-	found, err := os.ReadDir(dir)
-	testenv.Must(t, err)
-	for _, e := range found {
-		names = append(names, e.Name())
-	}
-	return names
+func entries(dir string) []string {
+	paths, _ := filepath.Glob(filepath.Join(dir, "*")) // The only possible error is a malformed pattern.
+	return paths
 }
 
 func TestEachModeReadsFromItsOwnPlace(t *testing.T) {
-	o := setUp(t, 10, nil)
+	o, _ := setUp(t, 10)
 	o.Runs = 2
 	r, f := measure(t, o)
 	const data = 10 * fileSize
@@ -121,7 +111,7 @@ func TestEachModeReadsFromItsOwnPlace(t *testing.T) {
 			t.Errorf("%s: %s", mode, m.Unproved)
 		}
 	}
-	if left := entries(t, filepath.Dir(o.Cache.Dir)); left != nil {
+	if left := entries(filepath.Dir(o.Cache.Dir)); left != nil {
 		t.Errorf("left behind: %v", left)
 	}
 }
@@ -144,31 +134,32 @@ func TestFilesThatStayInThePageCacheAreNotWarmDisk(t *testing.T) {
 }
 
 func TestDataLargerThanRAM(t *testing.T) {
-	o := setUp(t, 30, nil)
+	o, _ := setUp(t, 30)
 	o.Cache.RAM = tier.MinRAM
 	_, f := measure(t, o)
 	wantUnproved(t, f[WarmRAM], "do not fit in -C 4")
 }
 
 func TestTheRealCacheGivesItsBudgetAndIsLeftAlone(t *testing.T) {
-	o := setUp(t, 30, nil)
+	o, _ := setUp(t, 30)
 	real, err := diskcache.OpenDir(o.Cache.Dir, diskcache.Options{Budget: 3 << 20})
 	testenv.Must(t, err)
 	real.Close()
-	before := entries(t, o.Cache.Dir)
+	before := entries(o.Cache.Dir)
 	_, f := measure(t, o)
 	wantUnproved(t, f[WarmDisk], "do not fit in a cache of 3.0 MiB")
 	wantUnproved(t, f[WarmPageCache], "do not fit in a cache of 3.0 MiB")
-	if after := entries(t, o.Cache.Dir); !slices.Equal(before, after) {
+	if after := entries(o.Cache.Dir); !slices.Equal(before, after) {
 		t.Errorf("the real cache held %v, and holds %v", before, after)
 	}
 }
 
 func TestAVolumeThatTheRulesKeepCold(t *testing.T) {
-	r, f := measure(t, setUp(t, 1, func(fs *mkfs.FS) {
-		fs.WriteFile("fresh", slices.Repeat([]byte{1}, fileSize))
-		fs.Unclean = true
-	}))
+	o, fs := setUp(t, 1)
+	fs.WriteFile("fresh", slices.Repeat([]byte{1}, fileSize))
+	fs.Unclean = true
+	fs.Sync()
+	r, f := measure(t, o)
 	wantUnproved(t, f[WarmDisk], "of the data came from the cache")
 	if !r.Live {
 		t.Error("an unclean volume may be live")
@@ -176,7 +167,7 @@ func TestAVolumeThatTheRulesKeepCold(t *testing.T) {
 }
 
 func TestIncrementalWithoutDiskTier(t *testing.T) {
-	o := setUp(t, 10, nil)
+	o, _ := setUp(t, 10)
 	o.Level, o.Base, o.Cache.Dir = 1, firstDay.Add(12*time.Hour), ""
 	r, f := measure(t, o)
 	if len(f) != 1 || f[Uncached].Unproved != "" || r.ArchiveBytes < fileSize || r.ArchiveBytes > 2*fileSize {
@@ -185,13 +176,11 @@ func TestIncrementalWithoutDiskTier(t *testing.T) {
 }
 
 func TestAChangedVolumeGivesDifferentArchives(t *testing.T) {
-	o := setUp(t, 2, nil)
+	o, fs := setUp(t, 2)
 	o.Progress = func(mode Mode, _ int) {
 		if mode == WarmDisk {
-			fs, err := mkfs.Open(o.Source, mkfs.Options{})
-			testenv.Must(t, err)
 			fs.WriteFile("file0", []byte("changed"))
-			testenv.Must(t, fs.Close())
+			fs.Sync()
 		}
 	}
 	r, err := Run(t.Context(), o)
@@ -202,14 +191,14 @@ func TestAChangedVolumeGivesDifferentArchives(t *testing.T) {
 }
 
 func TestAnInterruptedBenchRemovesItsPrivateScratchCache(t *testing.T) {
-	o := setUp(t, 2, nil)
+	o, _ := setUp(t, 2)
 	parent := filepath.Dir(o.Cache.Dir)
 	o.Cache.Dir = filepath.Join(parent, "not", "yet", "made")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	o.Progress = func(mode Mode, _ int) {
 		if mode == WarmDisk {
-			info, err := os.Stat(filepath.Join(parent, entries(t, parent)[0]))
+			info, err := os.Stat(entries(parent)[0])
 			if testenv.Must(t, err); info.Mode().Perm() != 0o700 {
 				t.Errorf("the scratch cache has mode %v", info.Mode())
 			}
@@ -219,7 +208,7 @@ func TestAnInterruptedBenchRemovesItsPrivateScratchCache(t *testing.T) {
 	if _, err := Run(ctx, o); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
-	if left := entries(t, parent); left != nil {
+	if left := entries(parent); left != nil {
 		t.Errorf("left behind: %v", left)
 	}
 }

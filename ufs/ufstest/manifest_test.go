@@ -24,9 +24,7 @@ func TestTreeAndImageAgree(t *testing.T) {
 		file, err := os.Create(filepath.Join(dir, name))
 		testenv.Must(t, err)
 		_, err = file.WriteAt([]byte("data"), at)
-		testenv.Must(t, err)
-		testenv.Must(t, file.Truncate(at+1<<20))
-		testenv.Must(t, file.Close())
+		testenv.Must(t, err, file.Truncate(at+1<<20), file.Close())
 	}
 	fs.Symlink("a\nb", "link")
 	testenv.Must(t, os.Symlink("a\nb", filepath.Join(dir, "link")))

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"text/template"
 )
@@ -75,16 +74,16 @@ func (f Figure) String() string {
 func round(x float64) string {
 	switch {
 	case x >= 100:
-		return strconv.FormatFloat(x, 'f', 0, 64)
+		return fmt.Sprintf("%.0f", x)
 	case x >= 10:
-		return strconv.FormatFloat(x, 'f', 1, 64)
+		return fmt.Sprintf("%.1f", x)
 	}
-	return strconv.FormatFloat(x, 'f', 2, 64)
+	return fmt.Sprintf("%.2f", x)
 }
 
 func amount(bytes int64, unit float64) string {
 	if bytes == 0 {
 		return absent
 	}
-	return strconv.Itoa(int(math.Round(float64(bytes) / unit)))
+	return fmt.Sprint(int(math.Round(float64(bytes) / unit)))
 }

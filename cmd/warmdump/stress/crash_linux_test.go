@@ -172,8 +172,8 @@ func TestDumpKilledLateRerunsWarm(t *testing.T) {
 	v := s.reference(image)
 	d := s.startDump(image, "-C", "16")
 	d.advance(v.want.size / 10 * 9)
-	if !testenv.Long() { // So small a volume is read before the first commit.
-		await(t, "a commit", func() bool { return s.show(image).PlainBytes > v.want.size/10*7 })
+	if !testenv.Long() { // The quick test's volume is so small that it is all read before the first commit.
+		testenv.Await(t, "a commit", func() bool { return s.show(image).PlainBytes > v.want.size/10*7 })
 	}
 	if !d.kill() {
 		t.Fatal("the dump ended with its output unread")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -16,34 +15,18 @@ import (
 	"github.com/warmdump/warmdump/ufs/ufstest/workload"
 )
 
-// watchBudget samples the cache directory's size until stop is called, which returns the largest sample.
-func (s *site) watchBudget() (stop func() int64) {
+// lockedCacheBytes measures the cache directory under its lock, so that space that passes between two files is not
+// counted twice. It returns 0 if it cannot take the lock.
+func (s *site) lockedCacheBytes() int64 {
 	dir, err := os.Open(s.cache)
-	must(s.t, err)
-	stopped, largest := make(chan struct{}), make(chan int64, 1)
-	go func() {
-		defer dir.Close()
-		var peak int64
-		for {
-			// Without the lock, space that passes between two files could be counted twice.
-			if unix.Flock(int(dir.Fd()), unix.LOCK_EX) == nil {
-				peak = max(peak, s.cacheBytes(""))
-				_ = unix.Flock(int(dir.Fd()), unix.LOCK_UN)
-			}
-			select {
-			case <-stopped:
-				largest <- peak
-				return
-			case <-s.t.Context().Done():
-				return
-			case <-time.After(2 * time.Millisecond):
-			}
-		}
-	}()
-	return func() int64 {
-		close(stopped)
-		return <-largest
+	if err != nil {
+		return 0
 	}
+	defer dir.Close()
+	if unix.Flock(int(dir.Fd()), unix.LOCK_EX) != nil {
+		return 0
+	}
+	return s.cacheBytes("")
 }
 
 // mount mounts an image, and returns once it is visible in dir.
@@ -51,7 +34,7 @@ func (s *site) mount(image string) (dir string, unmount func()) {
 	dir = s.t.TempDir()
 	p := s.command("mount", "-C", "8", image, dir).start()
 	s.t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) }) // This matters only after a failure.
-	await(s.t, "the mount", func() bool {
+	testenv.Await(s.t, "the mount", func() bool {
 		var exit unix.Siginfo
 		if unix.Waitid(unix.P_PID, p.Process.Pid, &exit, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && exit.Signo != 0 {
 			s.t.Fatal("mount ended early:", p.wait())
@@ -72,7 +55,7 @@ func TestCrowd(t *testing.T) {
 		volumes = append(volumes, mixedVolume(t, seed, 4))
 	}
 	s.dump(volumes[0].Path, "--cache-size", fmt.Sprint(budget))
-	stopWatching := s.watchBudget()
+	stopWatching := watchPeak(t, s.lockedCacheBytes)
 
 	references := make([]reference, len(volumes))
 	var tree ufstest.Manifest
@@ -116,7 +99,7 @@ func TestCrowd(t *testing.T) {
 	}
 	peak := stopWatching()
 	t.Logf("the directory peaked at %.1f%% of its budget", 100*float64(peak)/budget)
-	if peak > budget {
-		t.Error("the budget was not kept")
+	if peak == 0 || peak > budget {
+		t.Error("the budget was not kept, or nothing was measured")
 	}
 }

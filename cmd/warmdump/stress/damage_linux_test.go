@@ -161,8 +161,7 @@ func TestCacheDiskFullOrReadOnly(t *testing.T) {
 			if d.advance(mib); c.midway {
 				undo = c.spoil(t, disk)
 			}
-			o, err := d.finish()
-			must(t, v.check(o, err))
+			o := d.finishAndCompare(v)
 			// Midway, the cache may have reserved all the room that it needs.
 			if lines := len(o.cacheLines()); lines > 1 || lines == 0 && !c.midway {
 				t.Errorf("want one line about the cache:\n%s", o.log)

@@ -28,9 +28,6 @@ import (
 
 const mib = 1 << 20
 
-// hangTimeout is how long anything may take before it counts as a hang.
-var hangTimeout = time.Duration(testenv.Scale(3, 15)) * time.Minute
-
 // today is given as --date, so that archives can be compared. It is later than any generated volume.
 const today = "2026-12-01T00:00:00Z"
 
@@ -55,24 +52,17 @@ var build = sync.OnceValue(func() error {
 		}
 		return nil
 	})
-	return goBuild(program)
+	return testenv.Build(context.Background(), "warmdump", program)
 })
 
 var buildWithClock = sync.OnceValue(func() error {
 	overlay := programWithClock + ".json"
-	if err := os.WriteFile(overlay, []byte(`{"Replace": {"../clock.go": "testdata/clock.go"}}`), 0o600); err != nil {
+	const addClock = `{"Replace": {"cmd/warmdump/clock.go": "cmd/warmdump/stress/testdata/clock.go"}}`
+	if err := os.WriteFile(overlay, []byte(addClock), 0o600); err != nil {
 		return err
 	}
-	return goBuild(programWithClock, "-overlay", overlay)
+	return testenv.Build(context.Background(), "warmdump", programWithClock, "-overlay", overlay)
 })
-
-func goBuild(path string, flags ...string) error {
-	args := slices.Concat([]string{"build", "-race=false", "-buildvcs=false", "-o", path}, flags, []string{".."})
-	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("go build: %w\n%s", err, out)
-	}
-	return nil
-}
 
 var must = testenv.Must
 
@@ -82,12 +72,20 @@ func longOnly(t *testing.T) {
 	}
 }
 
-func await(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(hangTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
+// watchPeak calls measure every 2 ms, until the test ends or stop is called. The result of stop is the largest value.
+func watchPeak(t *testing.T, measure func() int64) (stop func() int64) {
+	ctx, cancel := context.WithCancel(t.Context())
+	result := make(chan int64, 1)
+	go func() {
+		var peak int64
+		for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+			peak = max(peak, measure())
 		}
+		result <- peak
+	}()
+	return func() int64 {
+		cancel()
+		return <-result
 	}
 }
 
@@ -168,7 +166,7 @@ type process struct {
 }
 
 func (s *site) command(args ...string) *process {
-	ctx, cancel := context.WithTimeout(context.Background(), hangTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), testenv.HangTimeout)
 	p := &process{Cmd: exec.CommandContext(ctx, s.program, args...), t: s.t}
 	p.Dir, p.Stderr = s.dir, &p.stderr
 	p.Env = []string{"WARMDUMP_CACHE_DIR=" + s.cache, "WARMDUMP_DUMPDATES=" + s.dumpdates, "PATH_FSTAB=" + os.DevNull, "TZ=UTC", "PATH=" + os.Getenv("PATH")}
@@ -255,11 +253,9 @@ type runningDump struct {
 
 func (s *site) startDump(image string, flags ...string) *runningDump {
 	s.t.Helper()
-	stats, err := os.CreateTemp(s.dir, "stats")
-	must(s.t, err)
-	must(s.t, stats.Close())
-	d := &runningDump{sum: xxh3.New(), stats: stats.Name()}
+	d := &runningDump{sum: xxh3.New(), stats: filepath.Join(s.t.TempDir(), "stats.json")}
 	d.process = s.command(slices.Concat([]string{"dump", "-b", "64", "-f", "-", "--date", today, "--stats", d.stats}, flags, []string{image})...)
+	var err error
 	d.out, err = d.StdoutPipe()
 	must(s.t, err)
 	d.start()
@@ -311,12 +307,18 @@ func (v reference) check(o outcome, err error) error {
 	return err
 }
 
+// finishAndCompare finishes the dump, and requires the reference's archive.
+func (d *runningDump) finishAndCompare(v reference) outcome {
+	d.t.Helper()
+	o, err := d.finish()
+	must(d.t, v.check(o, err))
+	return o
+}
+
 // dumpAndCompare dumps through the cache, and requires the same bytes as with --no-cache.
 func (s *site) dumpAndCompare(v reference, flags ...string) outcome {
 	s.t.Helper()
-	o, err := s.startDump(v.image, flags...).finish()
-	must(s.t, v.check(o, err))
-	return o
+	return s.startDump(v.image, flags...).finishAndCompare(v)
 }
 
 // wantWarm dumps, and requires that the dump takes from the source only what is never cached.

@@ -43,7 +43,7 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 	v := s.reference(mixedVolume(t, 1, 1).Path)
 	s.dumpAndCompare(v, "--cache-size", "1G")
 	names := append(s.cacheFiles(""), s.cacheFile(".index")+".new")
-	victim, absent := filepath.Join(filepath.Dir(s.cache), "victim"), filepath.Join(s.dir, "absent")
+	victim, absent := filepath.Join(s.dir, "victim"), filepath.Join(s.dir, "absent")
 	precious := []byte("precious\n")
 	must(t, os.WriteFile(victim, precious, 0o600))
 	for kind, plant := range map[string]func(path string) error{
@@ -53,10 +53,10 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 	} {
 		for _, path := range names {
 			t.Log(kind, "as", filepath.Base(path))
-			for _, args := range [][]string{{"cache", "purge", "--all"}, nil} {
+			for _, purgeFirst := range []bool{true, false} {
 				must(t, os.RemoveAll(path), plant(path))
-				if args != nil {
-					s.run(args...)
+				if purgeFirst {
+					s.run("cache", "purge", "--all")
 				}
 				s.dumpAndCompare(v, "--cache-size", "1G")
 				wantContents(t, victim, precious)

@@ -9,9 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/ufs/bench/pagecache"
 	"github.com/warmdump/warmdump/ufs/ufstest/mkfs"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
@@ -26,24 +25,11 @@ func (p *process) peakMemory() int64 {
 	return kib << 10
 }
 
-// finishMeasured finishes the dump and checks its archive. It also returns the last peak memory seen before the exit.
+// finishMeasured finishes the dump and checks its archive. It also returns the peak memory seen before the exit.
 func (d *runningDump) finishMeasured(v reference) (o outcome, peak int64) {
 	d.t.Helper()
-	done := make(chan error)
-	go func() {
-		var err error
-		o, err = d.finish()
-		done <- err
-	}()
-	for {
-		select {
-		case err := <-done:
-			must(d.t, v.check(o, err))
-			return o, peak
-		case <-time.After(5 * time.Millisecond):
-			peak = max(peak, d.peakMemory())
-		}
-	}
+	stop := watchPeak(d.t, d.peakMemory)
+	return d.finishAndCompare(v), stop()
 }
 
 // memoryBound is the promised bound on memory, for a volume without a huge directory.
@@ -66,7 +52,7 @@ func TestManyInodes(t *testing.T) {
 			sites := map[int64]*site{16: newSite(t), 256: newSite(t)}
 			tonight := func() string { return "--date=" + fs.Now.Format(time.RFC3339) }
 			measure := func(name string, v reference, ramMiB int64, flags ...string) outcome {
-				dropFromPageCache(t, v.image)
+				must(t, pagecache.Drop(v.image)) // A dump reads far ahead only if its source is cold.
 				d := sites[ramMiB].startDump(v.image, append(flags, "-C", fmt.Sprint(ramMiB), tonight())...)
 				o, peak := d.finishMeasured(v)
 				name = fmt.Sprintf("-C %d, %s", ramMiB, name)
@@ -131,14 +117,6 @@ func TestMillionObjectsOpenQuickly(t *testing.T) {
 	open("after a whole dump")
 }
 
-// dropFromPageCache makes an image cold, because only then does a dump read far ahead.
-func dropFromPageCache(t *testing.T, image string) {
-	file, err := os.Open(image)
-	must(t, err)
-	defer file.Close()
-	must(t, file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
-}
-
 func TestStalledOutputHoldsMemoryFlat(t *testing.T) {
 	longOnly(t)
 	s := newSite(t)
@@ -149,7 +127,7 @@ func TestStalledOutputHoldsMemoryFlat(t *testing.T) {
 	}{{"aged", aged, 0}, {"tiny files", crowdedVolume(t, 600_000).Path, 600_000}} {
 		v := s.reference(c.image)
 		for _, ramMiB := range []int64{16, 256} {
-			dropFromPageCache(t, v.image)
+			must(t, pagecache.Drop(v.image)) // A dump reads far ahead only if its source is cold.
 			d := s.startDump(v.image, "--refresh", "-C", fmt.Sprint(ramMiB))
 			d.advance(v.want.size / 10)
 			time.Sleep(10 * time.Second) // The window fills in this time.

@@ -17,10 +17,7 @@ import (
 // An earlier dump of the same state is no substitute for the base, since nodump
 // may have kept files out of it that the base holds.
 func TestNoEarlierArchiveStandsInForAStockBase(t *testing.T) {
-	s := newSite(t)
-	fs, err := mkfs.Create(filepath.Join(s.dir, "volume.img"), mkfs.Options{Size: 8 * mib, Generations: true})
-	must(t, err)
-	defer fs.Close()
+	s, fs := newSite(t), mkfs.New(t, mkfs.Options{Size: 8 * mib, Generations: true})
 	fs.MkdirAll("store").Chflags(ufs.FlagNoDump)
 	for i := range 2 * tape.InodeClasses { // These put a nodump inode in every class, so tape.Inherited checks nothing.
 		fs.WriteFile(fmt.Sprint("store/", i), nil)
@@ -43,9 +40,7 @@ func TestNoEarlierArchiveStandsInForAStockBase(t *testing.T) {
 
 	whole := t.TempDir()
 	s.run("restore", "--to", whole, stock, latest)
-	if notes, err := os.ReadFile(filepath.Join(whole, "work", "notes")); string(notes) != "only in the stock dump" {
-		t.Errorf("the whole chain gives %q, %v", notes, err)
-	}
+	wantContents(t, filepath.Join(whole, "work", "notes"), []byte("only in the stock dump"))
 	p := s.command("restore", "--to", t.TempDir(), earlier, latest)
 	if err := p.start().wait(); err == nil || !strings.Contains(p.stderr.String(), "gap in the chain") {
 		t.Errorf("without the base: %v\n%s", err, p.stderr.String())

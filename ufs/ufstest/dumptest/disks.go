@@ -3,8 +3,6 @@ package dumptest
 import (
 	"math/rand/v2"
 	"os"
-	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs/ufstest"
@@ -31,12 +29,5 @@ func Copy(t testing.TB, from, to string) string {
 // Device attaches an image to a read-only block device with sectors of 4 KiB, until the test ends.
 func Device(t testing.TB, image string) string {
 	t.Helper()
-	testenv.Root(t)
-	out, err := exec.Command("losetup", "--find", "--show", "-b", "4096", "-r", image).Output()
-	if err != nil {
-		t.Skipf("needs losetup and a loop device, which even root lacks in some containers: %v", err)
-	}
-	device := strings.TrimSpace(string(out))
-	t.Cleanup(func() { testenv.Must(t, exec.Command("losetup", "-d", device).Run()) })
-	return device
+	return testenv.Loop(t, "--read-only", "--sector-size", "4096", image)
 }

@@ -5,10 +5,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/warmdump/warmdump/ufs"
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
@@ -22,9 +20,7 @@ func BuildSlowdisk(t testing.TB) Slowdisk {
 	t.Helper()
 	testenv.FUSE(t)
 	path := filepath.Join(t.TempDir(), "slowdisk")
-	if out, err := exec.Command(testenv.Tool(t, "go"), "build", "-buildvcs=false", "-o", path, "github.com/warmdump/warmdump/cmd/slowdisk").CombinedOutput(); err != nil {
-		t.Fatalf("building slowdisk: %v\n%s", err, out)
-	}
+	testenv.Must(t, testenv.Build(t.Context(), "slowdisk", path))
 	return Slowdisk(path)
 }
 
@@ -36,29 +32,19 @@ func (s Slowdisk) Serve(t testing.TB, image string, bad ufs.Extent) (disk string
 	server := exec.Command(string(s), "-profile", "none", "-bad", fmt.Sprintf("%d:%d", bad.Offset, bad.Length), image, dir)
 	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	testenv.Must(t, server.Start())
-	ended := make(chan struct{}, 1)
-	go func() {
-		_ = server.Wait() // Death by a signal is expected.
-		ended <- struct{}{}
-	}()
-	stop = sync.OnceFunc(func() {
-		for range 1200 { // The server cannot exit while its mount is busy.
-			_ = server.Process.Signal(syscall.SIGTERM)
-			select {
-			case <-ended:
-				return
-			case <-time.After(100 * time.Millisecond):
-			}
-		}
-		t.Error("slowdisk does not end")
-	})
+	go func() { _ = server.Wait() }() // Once this has returned, sending a signal fails.
+	stop = func() {
+		// The signal is repeated because the server cannot exit while its mount is busy.
+		testenv.Await(t, "slowdisk to exit", func() bool { return server.Process.Signal(syscall.SIGTERM) != nil })
+	}
 	t.Cleanup(stop)
 	disk = filepath.Join(dir, "disk")
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(5 * time.Millisecond) {
-		if _, err := os.Stat(disk); err == nil {
-			return disk, stop
-		} else if len(ended) > 0 || time.Now().After(deadline) {
-			t.Fatalf("slowdisk does not start: %v", err)
+	testenv.Await(t, "slowdisk's mount", func() bool {
+		if server.Process.Signal(syscall.Signal(0)) != nil {
+			t.Fatal("slowdisk has exited without mounting")
 		}
-	}
+		_, err := os.Stat(disk)
+		return err == nil
+	})
+	return disk, stop
 }

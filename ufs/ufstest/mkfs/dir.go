@@ -1,6 +1,7 @@
 package mkfs
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/warmdump/warmdump/ufs"
@@ -47,11 +48,7 @@ func (fs *FS) dropIndexes() {
 	for _, x := range fs.dirs {
 		largest = max(largest, len(x.names))
 	}
-	for ino, x := range fs.dirs {
-		if len(x.names) < max(largest, maxIndexed/8) {
-			delete(fs.dirs, ino)
-		}
-	}
+	maps.DeleteFunc(fs.dirs, func(_ ufs.Ino, x *dirIndex) bool { return len(x.names) < max(largest, maxIndexed/8) })
 	fs.indexed = 0
 }
 

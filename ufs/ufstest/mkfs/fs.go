@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"github.com/warmdump/warmdump/ufs"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // FS is an open image. Its exported fields, other than Path and Super, may be set at any time.
@@ -60,9 +61,7 @@ type FS struct {
 func New(t testing.TB, o Options) *FS {
 	t.Helper()
 	fs, err := Create(filepath.Join(t.TempDir(), "volume.img"), o)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = fs.pages.file.Close() })
 	fs.t = t
 	return fs

@@ -13,9 +13,6 @@ type Node struct {
 	Ino ufs.Ino
 }
 
-// Inode returns the file with this inode number.
-func (fs *FS) Inode(ino ufs.Ino) Node { return Node{fs, ino} }
-
 // Stat returns the file's metadata.
 func (n Node) Stat() ufs.Attr { return n.fs.inode(n.Ino).Attr }
 

@@ -3,12 +3,16 @@
 package testenv
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
+	"time"
 )
 
 // Must ends the test if any of the errors is not nil.
@@ -27,6 +31,19 @@ func ReadFile(t testing.TB, path string) []byte {
 	return data
 }
 
+// HangTimeout is how long anything may take before it counts as a hang.
+var HangTimeout = time.Duration(Scale(3, 15)) * time.Minute
+
+// Await polls until a condition holds, or ends the test after HangTimeout.
+func Await(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(HangTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting for", what)
+		}
+	}
+}
+
 // Missing skips the test, or fails it under CI=true.
 func Missing(t testing.TB, what string) {
 	t.Helper()
@@ -40,6 +57,17 @@ func Missing(t testing.TB, what string) {
 func Checkout() string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// Build compiles the checkout's cmd/NAME to a file or into a directory. As in a release, cgo and the race detector are off.
+func Build(ctx context.Context, name, to string, flags ...string) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-race=false", "-buildvcs=false", "-o", to)
+	cmd.Args = append(append(cmd.Args, flags...), "./cmd/"+name)
+	cmd.Dir, cmd.Env = Checkout(), append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	return nil
 }
 
 // Shared returns a path in the folder of test volumes beside the checkout.
@@ -81,6 +109,19 @@ func Root(t testing.TB) {
 	if os.Geteuid() != 0 {
 		Missing(t, "root")
 	}
+}
+
+// Loop attaches a loop device until the test ends, and returns its path. The arguments are options of losetup and a file.
+func Loop(t testing.TB, args ...string) string {
+	t.Helper()
+	Root(t)
+	out, err := exec.Command("losetup", append([]string{"--find", "--show"}, args...)...).Output()
+	if err != nil {
+		t.Skipf("needs losetup and a loop device, which even root lacks in some containers: %v", err)
+	}
+	device := strings.TrimSpace(string(out))
+	t.Cleanup(func() { Must(t, exec.Command("losetup", "--detach", device).Run()) })
+	return device
 }
 
 // Long reports whether WARMDUMP_LONG=1 asks for the long versions of tests.

@@ -20,8 +20,8 @@ func Churn(fs *mkfs.FS, r *rand.Rand) {
 	fs.LastMount = fs.Now
 	for range 20 + r.IntN(40) {
 		c.listPaths()
-		switch {
-		case fs.Free() < max(fs.Super.Size/4, 48*fs.Super.BytesMapped(0)) || c.paths > int(min(fs.Super.Inodes()/2, 300)):
+		switch paths := len(c.dirs) + len(c.files) + len(c.others); {
+		case fs.Free() < max(fs.Super.Size/4, 48*fs.Super.BytesMapped(0)) || paths > int(min(fs.Super.Inodes()/2, 300)):
 			c.remove()
 		case len(c.files) < 4:
 			c.addFile()
@@ -46,7 +46,6 @@ type churn struct {
 	*content
 	fs                  *mkfs.FS
 	dirs, files, others []string // The first of dirs is the root.
-	paths               int
 }
 
 func (c *churn) listPaths() {
@@ -65,7 +64,6 @@ func (c *churn) listPaths() {
 			*list = append(*list, c.dirs[i]+"/"+name)
 		}
 	}
-	c.paths = len(c.dirs) + len(c.files) + len(c.others)
 }
 
 func (c *churn) anyFile() mkfs.Node { return c.fs.At(pick(c.Rand, c.files)) }
