@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/zeebo/xxh3"
@@ -229,11 +230,17 @@ func (d *Dir) GiveWay() (freed bool, headroom int64) {
 	if surplus > 0 {
 		return false, min(max(surplus/4, leastHeadroom), mostHeadroom)
 	}
+	began := time.Now()
+	if began.UnixNano() < d.nextGiveWay.Load() {
+		return false, leastHeadroom
+	}
 	before, err := d.usage()
 	if err != nil || len(before.volumes) == 0 {
 		return false, mostHeadroom
 	}
-	_ = d.fit(0) // Space that was freed before an error still counts.
+	if d.fit(0) != nil { // A lasting error may take up only a tenth of the caller's time. What fit freed still counts.
+		d.nextGiveWay.Store(began.Add(10 * time.Since(began)).UnixNano())
+	}
 	after, err := d.usage()
 	return err == nil && after.used < before.used, leastHeadroom
 }

@@ -51,10 +51,11 @@ type Options struct {
 // Dir is an open cache directory. It is safe for concurrent use.
 type Dir struct {
 	disk
-	options  Options
-	expected atomic.Pointer[expectation]
-	closed   chan struct{}
-	closing  sync.Once
+	options     Options
+	expected    atomic.Pointer[expectation]
+	nextGiveWay atomic.Int64 // GiveWay does nothing before this Unix time, in nanoseconds.
+	closed      chan struct{}
+	closing     sync.Once
 }
 
 // DefaultDir returns the cache directory for this user, or "" if the user has none.

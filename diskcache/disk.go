@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,7 @@ type disk struct {
 
 	failure atomic.Pointer[error] // A stall sets failure, and no work starts until Volume.resume clears it.
 	running atomic.Int64          // The count includes work that has been abandoned.
+	holders sync.Map              // The keys are the files that withFlock holds locked.
 }
 
 // stalled returns the reason why the disk is out of use, or nil.
@@ -101,9 +103,6 @@ func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
 	for ; ticks > 0 && d.stalled() == nil; ticks-- {
 		select {
 		case o := <-done:
-			if errors.Is(o.err, errLocked) {
-				d.setStalled(errLocked)
-			}
 			return o.value, o.err
 		case <-ticker.C:
 		}
@@ -167,14 +166,23 @@ func flock(file *os.File, how int, wait time.Duration) error {
 	}
 }
 
-// withFlock runs work under a lock that is only ever held briefly, and closes the file.
+// withFlock runs work under a lock that is only ever held briefly, and closes the file. A long wait counts as a stall.
 func (d *disk) withFlock(file *os.File, how int, work func(*os.File) error) error {
 	defer file.Close()
 	if err := flock(file, how, d.timeout*3/4); errors.Is(err, errBusy) {
-		return errLocked
+		err = errLocked
+		for holder := range d.holders.Range {
+			if holder.(*os.File).Name() == file.Name() {
+				err = errStalled // One of this process's own calls has stalled while it holds the lock.
+			}
+		}
+		d.setStalled(err)
+		return err
 	} else if err != nil {
 		return err
 	}
+	d.holders.Store(file, nil)
+	defer d.holders.Delete(file)
 	// Closing the file is not enough: a memory map that a panic left behind would keep the lock.
 	defer func() { _ = flock(file, unix.LOCK_UN, 0) }()
 	// Work that was abandoned before it had the lock must not overwrite what other processes have done since.

@@ -213,9 +213,10 @@ func (s *session) finish() error {
 
 // fit shrinks the directory if it is over its limit, or would be with more bytes added. The largest volumes lose first.
 // The limit must hold, so a volume that cannot be shrunk to it is removed, even under a running dump. An error is
-// retried first, and never costs a volume while the directory is within its limit.
+// retried first. While the directory is within its limit, the only error that costs a volume is a lack of room.
 func (d *Dir) fit(more int64) error {
 	const shrinkRounds, retries = 3, 8
+	deadline := time.Now().Add(defaultTimeout) // All waits for volumes that other processes are packing share it.
 	for round, failures := 0, 0; ; {
 		u, err := d.usage()
 		overBudget := u.used > u.limit
@@ -243,7 +244,7 @@ func (d *Dir) fit(more int64) error {
 			round++
 		case level < emptyVolume, overBudget && errors.Is(err, errBusy): // A dump that loses its volume says so itself.
 			err = d.discard(id)
-		case round < shrinkRounds && failures < retries:
+		case round < shrinkRounds && failures < retries && (!errors.Is(err, errPacking) || time.Now().Before(deadline)):
 			time.Sleep(retryPause)
 			err, failures = nil, failures+1
 		case overBudget || round >= shrinkRounds || errors.Is(err, index.ErrFull):

@@ -2,6 +2,8 @@ package diskcache
 
 import (
 	"bytes"
+	"errors"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -9,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -49,7 +52,7 @@ func TestFailingDisk(t *testing.T) {
 		failing, cause := everyStep[trial%len(everyStep)], []error{syscall.ENOSPC, syscall.EROFS, syscall.EIO}[random.IntN(3)]
 		var countdown atomic.Int64
 		countdown.Store(int64(random.IntN(1 + trial/len(everyStep)*4%40)))
-		r.onSteps(func() error {
+		r.options.before = onSteps(func() error {
 			if countdown.Add(-1) < 0 {
 				return cause
 			}
@@ -81,7 +84,7 @@ func TestStalledDiskIsAbandoned(t *testing.T) {
 		r := newRig(t, MiB)
 		r.run("a", pieces)
 		r.options.timeout = shortTimeout
-		r.onSteps(func() error { <-release; return syscall.EIO }, stalling)
+		r.options.before = onSteps(func() error { <-release; return syscall.EIO }, stalling)
 		trials.Go(func() {
 			opened := takeEveryStep(r, pieces)
 			if lines := r.warnings(); opened && len(lines) != 1 {
@@ -107,7 +110,7 @@ func awaitAbandonedCalls(t *testing.T) {
 func TestAbandonedReadLeavesTheCallersBufferAlone(t *testing.T) {
 	r, pieces := warmRig(t, 1)
 	release := make(chan struct{})
-	r.onSteps(func() error { <-release; return nil }, stepRead)
+	r.options.before = onSteps(func() error { <-release; return nil }, stepRead)
 	d := r.open()
 	v := d.Volume("a")
 	reads := []Read{{Entry: lookup(v, pieces)[0], Into: make([]byte, KiB)}}
@@ -152,7 +155,7 @@ func TestLockHeldForEver(t *testing.T) {
 func (r *rig) stalling(pieces []piece) (v *Volume, delay *atomic.Int64) {
 	r.run("a", pieces)
 	delay = new(atomic.Int64)
-	r.onSteps(func() error { time.Sleep(time.Duration(delay.Load())); return nil }, everyStep...)
+	r.options.before = onSteps(func() error { time.Sleep(time.Duration(delay.Load())); return nil }, everyStep...)
 	v = r.open().Volume("a")
 	r.options.before = nil
 	v.SetState([]byte("first"))
@@ -161,18 +164,27 @@ func (r *rig) stalling(pieces []piece) (v *Volume, delay *atomic.Int64) {
 
 func TestVolumeComesBackAfterAStall(t *testing.T) {
 	pieces := files(1, 20, 1, KiB, Small)
-	for _, cause := range []string{"disk", "directory lock", "index lock"} {
+	for cause, warning := range map[string]error{
+		"disk": errStalled, "own directory lock": errStalled, "own index lock": errStalled,
+		"directory lock": errLocked, "index lock": errLocked,
+	} {
 		bubble(t, func(r *rig) {
 			v, delay := r.stalling(pieces[:10])
 			release := func() error { delay.Store(0); return nil }
+			hang := func(*os.File) error { time.Sleep(6 * time.Minute); return nil }
 			switch cause {
 			case "disk":
 				delay.Store(int64(3 * time.Minute))
+			case "own directory lock":
+				go func() { _ = v.dir.doLocked(stepList, func() error { return hang(nil) }) }()
+			case "own index lock":
+				go func() { _ = indexFile{v.current.Load().cacheFile, indexSuffix}.Use(true, hang) }()
 			case "directory lock":
 				release = r.lock(r.path, unix.LOCK_EX).Close
 			case "index lock":
 				release = r.lock(r.file("a", indexSuffix), unix.LOCK_SH).Close
 			}
+			synctest.Wait()
 			goroutines, waited := runtime.NumGoroutine(), time.Duration(0)
 			for range 60 {
 				began := time.Now()
@@ -192,7 +204,7 @@ func TestVolumeComesBackAfterAStall(t *testing.T) {
 			}
 			v.Close()
 			r.wantHits("a", pieces, 20*KiB)
-			r.wantWarnings(1)
+			r.wantWarning(warning.Error())
 		})
 	}
 }
@@ -200,7 +212,7 @@ func TestVolumeComesBackAfterAStall(t *testing.T) {
 func TestRecurringStallsCostLessAndLess(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.run("a", nil)
-		r.onSteps(func() error { time.Sleep(defaultTimeout + time.Second); return nil }, stepGrow)
+		r.options.before = onSteps(func() error { time.Sleep(defaultTimeout + time.Second); return nil }, stepGrow)
 		v, stalls := r.open().Volume("a"), 0
 		for end := time.Now().Add(2 * time.Hour); time.Now().Before(end); time.Sleep(10 * time.Second) {
 			began := time.Now()
@@ -282,7 +294,7 @@ func TestLossesAreReported(t *testing.T) {
 	for cause, breakVolume := range map[string]func(*rig){
 		"unknown format":     func(r *rig) { r.write(r.file("a", dataSuffix), noise()) },
 		"budget file":        func(r *rig) { r.write(r.path+"/"+budgetFile, []byte("1")); r.options.Budget = 0 },
-		"input/output error": func(r *rig) { r.onSteps(func() error { return syscall.EIO }, stepIndexRead) },
+		"input/output error": func(r *rig) { r.options.before = onSteps(func() error { return syscall.EIO }, stepIndexRead) },
 		"moving its records": func(r *rig) { r.lock(r.file("a", dataSuffix), unix.LOCK_EX) },
 	} {
 		bubble(t, func(r *rig) {
@@ -301,8 +313,7 @@ func TestUnreadVolumeDoesNotCountAsUnused(t *testing.T) {
 	r := newRig(t, 0)
 	r.run("a", nil)
 	d := r.open()
-	r.onSteps(func() error { return syscall.EIO }, stepHeader)
-	d.before = r.options.before
+	d.before = onSteps(func() error { return syscall.EIO }, stepHeader)
 	if list, err := d.List(); err != nil || list.Volumes[0].UnusedFor(time.Hour) {
 		t.Errorf("%+v, %v", list, err)
 	}
@@ -317,23 +328,87 @@ func TestNewVolumeDoesNotRemoveABusyOne(t *testing.T) {
 	r.wantHits("a", files(1, 10, 1, 16*KiB, Large), 160*KiB)
 }
 
-func TestWrongRecordInALockedVolumeCostsOnlyItself(t *testing.T) {
+// Another handle plays a process that is packing the volume. It moves a wrong record just as that is being revoked.
+func TestWrongRecordIsRevokedWhileRecordsMove(t *testing.T) {
+	for moves, wantHits := range map[string]int64{"never": 9 * KiB, "before Store": 0, "before the wipe": 0} {
+		bubble(t, func(r *rig) {
+			pieces, path := files(1, 10, 1, KiB, Small), r.file("a", dataSuffix)
+			r.run("a", pieces)
+			packer, v, records := r.open().Volume("a").current.Load(), r.open().Volume("a"), r.read(path)
+			r.check(packer.lock(unix.LOCK_EX, 0))
+			old := lookup(v, pieces)[3]
+			takeOut := func() error {
+				return errors.Join(packer.index.Apply([]index.Change{{Entry: old, Op: index.Drop}}), os.Truncate(path, old.Offset))
+			}
+			switch moves {
+			case "before Store":
+				r.check(takeOut())
+				time.Sleep(time.Minute)
+			case "before the wipe":
+				v.dir.before = onSteps(takeOut, stepWrite)
+			}
+			pieces[3].edit = 1
+			v.Store([]Item{pieces[3].item(old)})
+			if v.Close(); moves != "never" { // The packer puts the record back, which fails if the volume was removed.
+				_, _ = packer.data.WriteAt(records, 0)
+				_ = packer.index.Apply([]index.Change{{Entry: old}})
+			}
+			packer.close()
+			r.wantHits("a", pieces, wantHits)
+		})
+	}
+}
+
+func TestRecordHiddenByAStallIsStillRevoked(t *testing.T) {
 	bubble(t, func(r *rig) {
 		pieces := files(1, 10, 1, KiB, Small)
-		r.run("a", pieces)
-		holder := r.lock(r.file("a", dataSuffix), unix.LOCK_EX)
-		pieces[3].edit = 1
-		v := r.open().Volume("a")
-		store(v, pieces)
+		v, delay := r.stalling(pieces)
+		oldIndex := r.read(r.file("a", indexSuffix))
+		delay.Store(int64(time.Minute))
+		missed := lookup(v, pieces)[0]
+		delay.Store(0)
+		time.Sleep(time.Hour)
+		pieces[0].edit = 1
+		v.Store([]Item{pieces[0].item(missed)})
 		v.Close()
-		r.check(holder.Close())
+		r.write(r.file("a", indexSuffix), oldIndex)
 		r.wantHits("a", pieces, 9*KiB)
+	})
+}
+
+func TestWaitsForOtherProcessesPackingDoNotAddUp(t *testing.T) {
+	bubble(t, func(r *rig) {
+		for _, name := range []string{"a", "b", "c", "d"} {
+			r.run(name, files(1, 80, 1, 16*KiB, Large))
+			r.lock(r.file(name, dataSuffix), unix.LOCK_EX)
+		}
+		r.options.Budget = MiB
+		began := time.Now()
+		if r.open(); time.Since(began) > 2*defaultTimeout || du(r.path) > MiB {
+			r.Errorf("%d bytes are left after %v", du(r.path), time.Since(began))
+		}
+	})
+}
+
+func TestFullReadOnlyDiskDoesNotSlowTheArchive(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.run("a", files(1, 40, 1, 16*KiB, Large))
+		d, began := r.open(), time.Now()
+		d.before = onSteps(func() error { return syscall.EROFS }, stepOpen, stepRemove)
+		d.options.space = func(int) (int64, int64, error) { return 4 * MiB, 100 * KiB, nil }
+		for range 1000 {
+			d.GiveWay()
+			time.Sleep(10 * time.Millisecond)
+		}
+		if took := time.Since(began); took > 12*time.Second {
+			r.Errorf("10 s of writing took %v", took)
+		}
 	})
 }
 
 func TestPassingShortageOfSpaceKeepsTheVolume(t *testing.T) {
 	r, pieces := warmRig(t, 10)
-	r.onSteps(func() error { return index.ErrFull }, stepIndexCommit)
+	r.options.before = onSteps(func() error { return index.ErrFull }, stepIndexCommit)
 	d := r.open()
 	v := d.Volume("a")
 	d.options.space = func(int) (int64, int64, error) { return 100 * MiB, 9 * MiB, nil }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -210,6 +211,14 @@ func (r *rig) wantWarnings(count int) {
 	}
 }
 
+// wantWarning checks that there has been exactly one line, and that it contains text.
+func (r *rig) wantWarning(text string) {
+	r.Helper()
+	if lines := r.warnings(); len(lines) != 1 || !strings.Contains(lines[0], text) {
+		r.Errorf("want one warning with %q, got %q", text, lines)
+	}
+}
+
 func (r *rig) open() *Dir {
 	r.Helper()
 	d, err := OpenDir(r.path, r.options)
@@ -309,9 +318,9 @@ func du(path string) (sum int64) {
 	return sum
 }
 
-// onSteps runs hook before each step of the given kinds, in the directories that are opened from now on.
-func (r *rig) onSteps(hook func() error, steps ...step) {
-	r.options.before = func(s step) error {
+// onSteps returns a function for Options.before that runs hook before each step of the given kinds.
+func onSteps(hook func() error, steps ...step) func(step) error {
+	return func(s step) error {
 		if slices.Contains(steps, s) {
 			return hook()
 		}
@@ -322,13 +331,13 @@ func (r *rig) onSteps(hook func() error, steps ...step) {
 // countSteps returns a counter of the steps of the given kinds.
 func (r *rig) countSteps(steps ...step) *atomic.Int64 {
 	count := new(atomic.Int64)
-	r.onSteps(func() error { count.Add(1); return nil }, steps...)
+	r.options.before = onSteps(func() error { count.Add(1); return nil }, steps...)
 	return count
 }
 
 // watchBudget checks the directory's size before every step that may follow growth.
 func (r *rig) watchBudget() {
-	r.onSteps(func() error {
+	r.options.before = onSteps(func() error {
 		if used := du(r.path); used > r.options.Budget {
 			r.Errorf("the directory holds %d bytes, over its budget of %d", used, r.options.Budget)
 		}

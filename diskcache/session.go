@@ -28,9 +28,10 @@ const (
 // in which they appear.
 type session struct {
 	*cacheFile
-	volume    *Volume
-	began     time.Time
-	bytesRead atomic.Int64
+	volume     *Volume
+	began      time.Time
+	afterStall bool // The client's earlier lookups may have missed entries that exist.
+	bytesRead  atomic.Int64
 
 	writing    sync.Mutex
 	holdsLock  bool   // The session holds the cache file's flock, shared.
@@ -69,8 +70,8 @@ func (b *batch) wrote(e extent) {
 	b.bytes += e.size()
 }
 
-func newSession(v *Volume, c *cacheFile) *session {
-	s := &session{cacheFile: c, volume: v, began: time.Now()}
+func newSession(v *Volume, c *cacheFile, afterStall bool) *session {
+	s := &session{cacheFile: c, volume: v, began: time.Now(), afterStall: afterStall}
 	s.taken.L = &s.mu
 	return s
 }

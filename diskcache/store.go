@@ -25,7 +25,7 @@ type Item struct {
 	Version, Stamp uint64
 	Class          Class
 	Data           []byte // Data holds at most MaxItem bytes.
-	Old            Entry  // Old is what Lookup returned for Key.
+	Old            Entry  // Old is what Lookup returned for Key. Store may update it.
 }
 
 // Store writes items end to end, and does not use their Data after it returns. If the cache already has an item's bytes,
@@ -43,8 +43,7 @@ func (i Item) contradictsOld() bool {
 }
 
 func (s *session) store(items []Item) error {
-	olds, err := s.currentEntries(items)
-	if err != nil {
+	if err := s.refreshOld(items); err != nil {
 		return err
 	}
 	var (
@@ -61,8 +60,8 @@ func (s *session) store(items []Item) error {
 		records, entries, changes = records[:0], entries[:0], changes[:0]
 		return err
 	}
-	for i, item := range items {
-		old := olds[i]
+	for _, item := range items {
+		old := item.Old
 		e := Entry{Key: item.Key, Version: item.Version, Stamp: item.Stamp, Length: uint32(len(item.Data)), Used: today, Class: item.Class}
 		admitted := len(item.Data) > 0 && len(item.Data) <= MaxItem && s.admission.admits(item.Class)
 		if admitted || old.Length != 0 {
@@ -104,27 +103,25 @@ func (s *session) store(items []Item) error {
 	return nil
 }
 
-// currentEntries repeats the lookup for the items that had entries, since those may have been dropped or moved.
-func (s *session) currentEntries(items []Item) ([]Entry, error) {
-	var keys []Key
-	for _, item := range items {
-		if item.Old.Length != 0 {
-			keys = append(keys, item.Key)
-		}
+// refreshOld repeats the items' lookups, since their entries may have been dropped or moved, or hidden by a stall.
+func (s *session) refreshOld(items []Item) error {
+	if !s.afterStall && !slices.ContainsFunc(items, func(i Item) bool { return i.Old.Length != 0 }) {
+		return nil
 	}
-	found, entries := make([]Entry, len(keys)), make([]Entry, len(items))
-	if len(keys) == 0 {
-		return entries, nil
+	keys, found := make([]Key, len(items)), make([]Entry, len(items))
+	for i := range items {
+		keys[i] = items[i].Key
 	}
 	if err := s.lookup(keys, found); err != nil {
-		return nil, err
+		return err
 	}
-	for i, item := range items {
-		if item.Old.Length != 0 {
-			entries[i], found = found[0], found[1:]
+	for i, e := range found {
+		// A record is out of the index while another process moves it. A wrong one must be revoked all the same.
+		if e.Length != 0 || !items[i].contradictsOld() {
+			items[i].Old = e
 		}
 	}
-	return entries, nil
+	return nil
 }
 
 // revoke wipes the header of a record whose version is current and whose bytes have proved wrong. Dropping its entry
@@ -138,13 +135,14 @@ func (s *session) revoke(old Entry) error {
 		}
 		wiped, err := s.wipeHeader(old, s.lookup)
 		// Without the flock, another process may be moving records. It takes a record out of the index before it
-		// reads it, so the wipe was in time if the entry is still there afterwards.
+		// reads it, so the wipe was in time if the entry is still there afterwards. A late wipe may fail, or damage
+		// a record that has taken the place, which costs a miss.
 		now := []Entry{{}}
 		if err == nil && !s.holdsLock {
 			s.index.Forget()
 			err = s.lookup([]Key{old.Key}, now)
 		}
-		if err != nil || s.holdsLock || wiped.size() > 0 && now[0].Offset == wiped.from {
+		if s.holdsLock || err == nil && wiped.size() > 0 && now[0].Offset == wiped.from {
 			s.queue([]index.Change{{Entry: old, Op: index.Remove}}, wiped)
 			return err
 		}

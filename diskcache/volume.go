@@ -58,7 +58,7 @@ func (d *Dir) Volume(name string) *Volume {
 		v.giveUp(err)
 		return v
 	}
-	v.current.Store(newSession(v, c))
+	v.current.Store(newSession(v, c, false))
 	v.with(func(s *session) error {
 		err := s.editStatus(func(st *status) {
 			st.Runs++
@@ -164,7 +164,7 @@ func (v *Volume) adopt(c, lost *cacheFile) bool {
 		return false
 	}
 	c.dir = v.dir
-	v.current.Store(newSession(v, c))
+	v.current.Store(newSession(v, c, true))
 	return true
 }
 
@@ -268,7 +268,7 @@ func (v *Volume) Reset() {
 		return
 	}
 	c.state = s.state
-	v.current.Store(newSession(v, c))
+	v.current.Store(newSession(v, c, false))
 }
 
 // SetAlive says which versions are still needed. The others are dropped when room is short and at Close, unless a later

@@ -75,7 +75,7 @@ func volumeArgs(least, most int) cobra.PositionalArgs {
 // withCache wraps a subcommand, so that it runs with the cache directory open and listed.
 func (t *cacheTool) withCache(run func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		var options diskcache.Options
+		options := diskcache.Options{Warn: warnOn(cmd)}
 		if t.size != "" {
 			if options.Budget, err = diskcache.ParseSize(t.size); err != nil {
 				return fmt.Errorf("--cache-size: %w", err)
@@ -96,6 +96,10 @@ func (t *cacheTool) withCache(run func(cmd *cobra.Command, args []string) error)
 		}
 		return run(cmd, args)
 	}
+}
+
+func warnOn(cmd *cobra.Command) func(string) {
+	return func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), "warmdump:", line) }
 }
 
 // find returns the volume that an operand names, followed by the other partitions and raw views of the same file. Without

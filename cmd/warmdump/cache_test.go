@@ -1,15 +1,27 @@
 package main
 
 import (
+	"os"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/warmdump/warmdump/diskcache"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 // The tests must not depend on how full the host is. init also runs when the test binary acts as warmdump.
 func init() {
 	diskcache.FileSystemSpace = func(int) (total, free int64, err error) { return 1 << 50, 1 << 49, nil }
+}
+
+func TestSmallerBudgetReportsAVolumeThatItRemoves(t *testing.T) {
+	dir := t.TempDir()
+	testenv.Must(t, os.Chmod(dir, 0o700), os.WriteFile(dir+"/warmdump-0123456789abcdef.cache", noise(2048), 0o600))
+	out, err := warmdump(t, t.TempDir(), "cache", "ls", "--cache-dir", dir, "--cache-size", "1MiB").CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "unknown format") {
+		t.Errorf("%v: %s", err, out)
+	}
 }
 
 func TestParseAge(t *testing.T) {

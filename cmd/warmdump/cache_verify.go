@@ -111,7 +111,7 @@ func (t *cacheTool) verifyAgainstSource(cmd *cobra.Command, args []string, sourc
 		return err
 	}
 	target.Name = volumes[0].Name
-	cache, err := (&cacheFlags{dir: t.path}).open(func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), "warmdump:", line) })
+	cache, err := (&cacheFlags{dir: t.path}).open(warnOn(cmd))
 	if err != nil {
 		return err
 	}
