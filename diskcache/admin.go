@@ -73,8 +73,8 @@ func (d *Dir) List() (Listing, error) {
 		return Listing{}, d.describe(err)
 	}
 	list := Listing{Budget: u.budget, Limit: u.limit, Used: u.used, Volumes: []Info{}}
-	for _, v := range u.volumes {
-		info := Info{ID: v.id, Bytes: v.bytes}
+	for _, id := range u.volumes {
+		info := Info{ID: id, Bytes: u.sizes[id]}
 		err := d.inspect(&info, func(c *cacheFile) error {
 			st, err := c.status()
 			info.Name, info.History, info.InUse = c.name, st.History, st.PID > 0 && unix.Kill(st.PID, 0) == nil

@@ -51,12 +51,8 @@ type usage struct {
 	budget  int64
 	limit   int64 // The limit is the budget, or less if the file system is short of space.
 	used    int64
-	volumes []volumeUsage // The largest volume comes first.
-}
-
-type volumeUsage struct {
-	id    string
-	bytes int64
+	volumes []string // These are the volumes' ids, from the largest volume to the smallest.
+	sizes   map[string]int64
 }
 
 // free returns the space that indexes and new volumes may take. It leaves a margin for the blocks that a file system adds
@@ -66,15 +62,6 @@ func (u usage) free() int64 { return u.limit - 4*blockSize - u.limit/1024 - u.us
 // freeForRecords returns the space that records may take, which leaves room for indexing them.
 func (u usage) freeForRecords() int64 {
 	return u.free() - min(max(u.limit/48, index.MinSize), 64<<20)
-}
-
-func (u usage) of(id string) int64 {
-	for _, v := range u.volumes {
-		if v.id == id {
-			return v.bytes
-		}
-	}
-	return 0
 }
 
 // shortage says why there is no room.
@@ -98,8 +85,7 @@ func (d *Dir) measure() (usage, error) {
 	if err != nil && !errors.Is(err, errUnreadable) {
 		return usage{}, err
 	}
-	u := usage{budget: cmp.Or(saved, d.options.Budget, DefaultBudget)}
-	volumes := map[string]int64{}
+	u := usage{budget: cmp.Or(saved, d.options.Budget, DefaultBudget), sizes: map[string]int64{}}
 	var expected int64
 	for _, name := range append(names, ".") {
 		match := volumeFile.FindStringSubmatch(name)
@@ -120,20 +106,20 @@ func (d *Dir) measure() (usage, error) {
 			if !strings.HasSuffix(name, dataSuffix) {
 				size = max(size, index.MinSize)
 			}
-			volumes[match[1]] += size
+			u.sizes[match[1]] += size
 		}
 		u.used += size
 	}
-	for _, id := range slices.Sorted(maps.Keys(volumes)) {
-		u.volumes = append(u.volumes, volumeUsage{id, volumes[id]})
-	}
-	slices.SortStableFunc(u.volumes, func(a, b volumeUsage) int { return cmp.Compare(b.bytes, a.bytes) })
-	err = control(d.root, func(fd int) error {
-		total, free, err := d.options.space(fd)
-		u.limit = max(min(u.budget, u.used+free-expected-total/10), 0)
-		return err
-	})
+	u.volumes = slices.Sorted(maps.Keys(u.sizes))
+	slices.SortStableFunc(u.volumes, func(a, b string) int { return cmp.Compare(u.sizes[b], u.sizes[a]) })
+	total, free, err := d.space()
+	u.limit = max(min(u.budget, u.used+free-expected-total/10), 0)
 	return u, err
+}
+
+func (d *Dir) space() (total, free int64, err error) {
+	err = control(d.root, func(fd int) error { total, free, err = d.options.space(fd); return err })
+	return total, free, err
 }
 
 // budgetText adds a checksum, since one wrong digit could empty the cache or overfill the disk.
@@ -216,13 +202,9 @@ func (d *Dir) Expect(device uint64, bytes int64) { d.expected.Store(&expectation
 // that freed anything. It should be called again before headroom more bytes have been written.
 func (d *Dir) GiveWay() (freed bool, headroom int64) {
 	const leastHeadroom, mostHeadroom = 256 << 10, 64 << 20
-	surplus, err := try(&d.disk, stepList, func() (surplus int64, err error) {
-		err = control(d.root, func(fd int) error {
-			total, free, err := d.options.space(fd)
-			surplus = free - total/20
-			return err
-		})
-		return surplus, err
+	surplus, err := try(&d.disk, stepList, func() (int64, error) {
+		total, free, err := d.space()
+		return free - total/20, err
 	})
 	if err != nil {
 		return false, mostHeadroom

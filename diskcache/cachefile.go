@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"time"
 
@@ -22,7 +21,8 @@ var (
 
 // cacheFile is a volume's open cache file, with its index.
 type cacheFile struct {
-	identity
+	epoch    uint64 // The epoch distinguishes this file from all others, including earlier files of the volume.
+	name     string // This is the volume's name, cut to maxName bytes.
 	state    []byte // This is the state that the handle last read or wrote. Volume.stateMu guards it.
 	dir      *Dir
 	id       string
@@ -43,19 +43,35 @@ func (d *Dir) openFile(id string, flags int, counters *counterSet) (*cacheFile, 
 		return nil, err
 	}
 	c := &cacheFile{dir: d, id: id, data: data, counters: counters, readOnly: flags == os.O_RDONLY}
-	if c.identity, err = readIdentity(data, id); err == nil && !c.readOnly {
-		err = c.ensureIndex()
-	}
-	if size, failed := linkedSize(data); errors.Is(err, errUnreadable) && size <= headerSize && !d.hasIndex(id) {
-		err = cmp.Or(failed, fs.ErrNotExist) // A kill interrupted createFile.
-	} else if err == nil {
-		c.state, err = stateSlot.read(data)
-	}
-	if err != nil {
+	if err := c.load(); err != nil {
 		return nil, errors.Join(err, data.Close())
 	}
-	c.index = index.New(indexFile{c, indexSuffix}, c.epoch, !c.readOnly)
 	return c, nil
+}
+
+// load reads the header of a file that has just been opened, and sets up its index.
+func (c *cacheFile) load() error {
+	size, err := linkedSize(c.data)
+	if err != nil {
+		return err
+	}
+	if err := c.readIdentity(size); errors.Is(err, errUnreadable) && size <= headerSize && !c.dir.hasIndex(c.id) {
+		return fs.ErrNotExist // A kill interrupted createFile.
+	} else if err != nil {
+		return err
+	}
+	c.index = index.New(indexFile{c, indexSuffix}, c.epoch, !c.readOnly)
+	if c.state, err = stateSlot.read(c.data); err != nil || c.readOnly {
+		return err
+	}
+	file, err := c.dir.open(c.fileName(indexSuffix), os.O_RDWR)
+	if isAbsent(err) {
+		c.counters.damage("its index was missing")
+		return c.dir.writeFile(c.fileName(indexSuffix), "")
+	} else if err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 // openAndTest opens a volume that exists, and checks that its files can be read, synced and locked.
@@ -78,17 +94,6 @@ func (d *Dir) hasIndex(id string) bool {
 	return st.Size > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
 }
 
-func (c *cacheFile) ensureIndex() error {
-	file, err := c.dir.open(c.fileName(indexSuffix), os.O_RDWR)
-	if isAbsent(err) {
-		c.counters.damage("its index was missing")
-		return c.dir.writeFile(c.fileName(indexSuffix), "")
-	} else if err != nil {
-		return err
-	}
-	return file.Close()
-}
-
 // visit opens a volume that exists, runs work on it, and adds what work counted to the volume's status.
 func (d *Dir) visit(id string, flags int, counters *counterSet, work func(*cacheFile) error) error {
 	c, err := tryLocked(&d.disk, stepOpen, func() (*cacheFile, error) { return d.openFile(id, flags, counters) })
@@ -99,23 +104,37 @@ func (d *Dir) visit(id string, flags int, counters *counterSet, work func(*cache
 	if err := work(c); err != nil || counters.total() == (Counters{}) || c.readOnly {
 		return err
 	}
-	return c.editStatus(func(s *status) { s.Counters.add(counters.total(), 1) })
+	return c.editStatus(func(s *status) { addCounts(&s.Counters, counters.total(), 1) })
 }
 
 // maintain is visit for work that writes. It removes a volume that is proven broken, and ignores one that is purged
 // meanwhile. Any other error may pass, so it is returned and the volume is kept.
 func (d *Dir) maintain(id string, counters *counterSet, work func(*cacheFile) error) error {
 	err := d.visit(id, os.O_RDWR, counters, work)
-	if errors.Is(err, errUnreadable) || errors.Is(err, fs.ErrNotExist) {
-		return d.discardIfBroken(id, counters)
-	} else if errors.Is(err, errGone) {
+	if errors.Is(err, errGone) {
 		return nil
+	} else if !errors.Is(err, errUnreadable) && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	return err
+	// Another process may have made the volume anew, so it is checked again under the lock that covers its removal.
+	return d.doLocked(stepRemove, func() error {
+		switch c, err := d.openFile(id, os.O_RDONLY, counters); {
+		case err == nil:
+			return c.data.Close()
+		case errors.Is(err, errUnreadable):
+			counters.damage("its header was " + errUnreadable.Error())
+		case !errors.Is(err, fs.ErrNotExist):
+			return err
+		case d.hasIndex(id):
+			counters.damage("its cache file was missing")
+		}
+		return d.removeVolume(id)
+	})
 }
 
-// createFile gives a volume new, empty files. It needs the directory's lock.
-func (d *Dir) createFile(name string, counters *counterSet) (*cacheFile, error) {
+// createFile gives a volume new files without records. slots holds the state and status slots of an earlier file, or
+// nothing. createFile needs the directory's lock.
+func (d *Dir) createFile(name string, slots []byte, counters *counterSet) (*cacheFile, error) {
 	id := VolumeID(name)
 	if err := d.removeVolume(id); err != nil {
 		return nil, err
@@ -133,8 +152,8 @@ func (d *Dir) createFile(name string, counters *counterSet) (*cacheFile, error) 
 		return nil, err
 	}
 	defer data.Close()
-	fresh := identity{rand.Uint64(), name[:min(len(name), maxName)]}
-	if err := cmp.Or(data.Truncate(headerSize), identitySlot.write(data, fresh.encode())); err != nil {
+	_, err = data.WriteAt(slots, stateSlot.from)
+	if err := cmp.Or(err, data.Truncate(headerSize), writeIdentity(data, name)); err != nil {
 		return nil, err
 	}
 	return d.openFile(id, os.O_RDWR, counters)
@@ -169,8 +188,10 @@ func (c *cacheFile) checkLength(end int64) error {
 	return err
 }
 
-// lock sets the cache file's flock, and returns errBusy if it cannot within wait.
+// lock sets the cache file's flock, and returns errBusy if it cannot within wait. Later lookups see the records that
+// other processes have moved until then.
 func (c *cacheFile) lock(how int, wait time.Duration) error {
+	defer c.index.Forget()
 	return c.dir.do(stepLock, func() error { return flock(c.data, how, wait) })
 }
 
@@ -179,7 +200,6 @@ func (c *cacheFile) exclusively(work func() error) error {
 	if err := c.lock(unix.LOCK_EX, 0); err != nil {
 		return err
 	}
-	c.index.Forget()
 	return cmp.Or(work(), c.lock(unix.LOCK_UN, 0))
 }
 

@@ -2,6 +2,7 @@ package diskcache
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -54,12 +55,12 @@ func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
 	}
 	paths := []string{r.file("a", dataSuffix), r.file("a", indexSuffix)}
 	r.run("a", pieces)
-	old := [][]byte{r.read(paths[0]), r.read(paths[1])}
+	old := [][]byte{read(paths[0]), read(paths[1])}
 	for i := 0; i < len(pieces); i += 3 {
 		pieces[i].version++
 	}
 	r.run("a", pieces)
-	intact := [][]byte{r.read(paths[0]), r.read(paths[1])}
+	intact := [][]byte{read(paths[0]), read(paths[1])}
 	for trial := range testenv.Scale(4*len(corruptions), 1000) {
 		random := seeded(trial)
 		for i, path := range paths {
@@ -72,8 +73,7 @@ func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
 			}
 		}
 		if random.IntN(3) == 0 {
-			_, err := r.open().Verify(VolumeID("a"), nil)
-			r.check(err)
+			must(r.open().Verify(VolumeID("a"), nil))
 			r.wantIntact()
 		}
 		r.run("a", pieces)
@@ -81,7 +81,7 @@ func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
 			t.Errorf("warnings %q", lines)
 		}
 		r.wantHits("a", pieces, size(pieces))
-		r.wantWarnings(0)
+		r.wantWarnings()
 		if r.wantIntact(); t.Failed() {
 			t.Fatalf("in trial %d", trial)
 		}
@@ -89,40 +89,34 @@ func TestDamageCostsOnlyMissesAndHeals(t *testing.T) {
 }
 
 func TestDamagedRecordIsNotServedAndIsRewritten(t *testing.T) {
-	r, pieces := warmRig(t, 10)
-	flip := func() {
-		raw := r.read(r.file("a", dataSuffix))
-		raw[len(raw)-1] ^= 1
-		r.write(r.file("a", dataSuffix), raw)
-	}
+	r, pieces := warmRig(t, 0, files(1, 10, 1, KiB, Small))
+	flip := func() { r.flipBit(sizeOf(r.file("a", dataSuffix)) - 1) }
 	flip()
 	if hits, counts := r.run("a", pieces); total(hits) != 9*KiB || counts.Damaged != 1 || counts.Stored != 1 {
 		t.Errorf("hits %v, counters %+v", hits, counts)
 	}
-	r.wantWarnings(1)
+	r.wantWarnings("a record was damaged")
 	r.wantHits("a", pieces, 10*KiB)
 	flip()
 	if verdict, err := r.open().Verify(VolumeID("a"), nil); err != nil || verdict.Records != 10 || verdict.Damaged != 1 {
 		t.Errorf("%+v, %v", verdict, err)
 	}
 	r.wantHits("a", pieces, 9*KiB)
-	r.wantWarnings(0)
+	r.wantWarnings()
 }
 
 func TestUnknownFormatIsSetAside(t *testing.T) {
-	r, pieces := warmRig(t, 10)
-	file, err := os.OpenFile(r.file("a", dataSuffix), os.O_RDWR, 0)
-	r.check(err)
+	r, pieces := warmRig(t, 0, files(1, 10, 1, KiB, Small))
+	file := must(os.OpenFile(r.file("a", dataSuffix), os.O_RDWR, 0))
 	defer file.Close()
-	raw, err := identitySlot.read(file)
-	r.check(err)
+	raw := must(identitySlot.read(file))
 	raw[len(magic)-1]++
 	r.check(identitySlot.write(file, raw))
 	if list, err := r.open().List(); err != nil || !strings.Contains(list.Volumes[0].Problem, "unknown format") {
 		t.Errorf("%+v, %v", list, err)
 	}
 	r.wantHits("a", pieces, 0)
-	r.wantWarnings(1)
+	r.wantWarnings("unknown format")
 	r.wantHits("a", pieces, size(pieces))
 }
 
@@ -132,10 +126,7 @@ func TestFilesChangedUnderARunningDump(t *testing.T) {
 		"emptied": func(path string) error { return os.Truncate(path, 0) },
 		"cut":     func(path string) error { return os.Truncate(path, headerSize+1) },
 		"replaced": func(path string) error {
-			if err := os.WriteFile(path+".other", noise(), 0o600); err != nil {
-				return err
-			}
-			return os.Rename(path+".other", path)
+			return errors.Join(os.WriteFile(path+".other", noise(), 0o600), os.Rename(path+".other", path))
 		},
 	} {
 		for _, suffix := range []string{dataSuffix, indexSuffix} {
@@ -143,7 +134,7 @@ func TestFilesChangedUnderARunningDump(t *testing.T) {
 				r := newRig(t, 0)
 				pieces := files(1, 2000, 1, 100, Small)
 				r.run("a", pieces[:1500])
-				v := r.open().Volume("a")
+				v := r.volume()
 				pass(t, v, pieces[1400:1600])
 				r.check(corrupt(r.file("a", suffix)))
 				pass(t, v, pieces)
@@ -151,8 +142,7 @@ func TestFilesChangedUnderARunningDump(t *testing.T) {
 				if lines := r.warnings(); len(lines) > 1 || len(lines) == 0 && suffix == dataSuffix {
 					t.Errorf("warnings %q", lines)
 				}
-				r.run("a", pieces)
-				r.wantHits("a", pieces, size(pieces))
+				r.wantHealed("a", pieces)
 			})
 		}
 	}

@@ -221,23 +221,6 @@ func (d *Dir) discardBecause(id string, cause error) error {
 	return err
 }
 
-// discardIfBroken removes a volume if, under the directory's lock, its cache file is missing or has no valid header.
-func (d *Dir) discardIfBroken(id string, counters *counterSet) error {
-	return d.doLocked(stepRemove, func() error {
-		switch c, err := d.openFile(id, os.O_RDONLY, counters); {
-		case err == nil:
-			return c.data.Close()
-		case errors.Is(err, errUnreadable):
-			counters.damage("its header was " + errUnreadable.Error())
-		case !errors.Is(err, fs.ErrNotExist):
-			return err
-		case d.hasIndex(id):
-			counters.damage("its cache file was missing")
-		}
-		return d.removeVolume(id)
-	})
-}
-
 func (d *Dir) pathOf(id, suffix string) string { return filepath.Join(d.path, filePrefix+id+suffix) }
 
 // today returns the date in the form of Entry.Used.

@@ -75,22 +75,19 @@ func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
 	if err := d.stalled(); err != nil {
 		return none, err
 	}
-	type outcome struct {
-		value T
-		err   error
-	}
-	done := make(chan outcome, 1)
+	var value T
+	done := make(chan error, 1)
 	d.running.Add(1)
 	go func() {
 		defer d.running.Add(-1)
-		var o outcome
+		var err error
 		if d.before != nil {
-			o.err = d.before(s)
+			err = d.before(s)
 		}
-		if o.err == nil {
-			o.value, o.err = work()
+		if err == nil {
+			value, err = work()
 		}
-		done <- o
+		done <- err
 	}()
 	// Counting ticks rather than time keeps a suspended process from seeing a stall when it wakes.
 	const ticksPerTimeout = 8
@@ -102,8 +99,8 @@ func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
 	defer ticker.Stop()
 	for ; ticks > 0 && d.stalled() == nil; ticks-- {
 		select {
-		case o := <-done:
-			return o.value, o.err
+		case err := <-done:
+			return value, err
 		case <-ticker.C:
 		}
 	}
@@ -112,12 +109,11 @@ func try[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
 }
 
 // tryLocked is try under the directory's lock.
-func tryLocked[T any](d *disk, s step, work func() (T, error)) (none T, _ error) {
-	var value T
-	if err := d.doLocked(s, func() (err error) { value, err = work(); return err }); err != nil {
-		return none, err
-	}
-	return value, nil
+func tryLocked[T any](d *disk, s step, work func() (T, error)) (T, error) {
+	return try(d, s, func() (value T, err error) {
+		err = d.locked(func() error { value, err = work(); return err })
+		return value, err
+	})
 }
 
 func (d *disk) do(s step, work func() error) error {

@@ -34,6 +34,7 @@ const (
 func (s *session) findRoom(e Entry) error {
 	err := s.reserve(int64(e.Size))
 	var failed error
+	// Each call of after takes one step if room is still short, and then tries to reserve again.
 	after := func(free func(usage, Entry) error) {
 		if isShortage(err) && failed == nil {
 			if failed = s.makeRoom(free, e); failed == nil {
@@ -46,7 +47,7 @@ func (s *session) findRoom(e Entry) error {
 		after(s.freeDead)
 		after(s.freeUnused)
 		after(s.freeShare)
-		if isShortage(err) { // Those three read every index, and would find no more room at once.
+		if isShortage(err) { // These steps read every index, and repeating them soon would find nothing.
 			s.nextSearch = time.Now().Add(refusalPeriod)
 		}
 	}
@@ -106,8 +107,8 @@ func (s *session) eachVolume(u usage, e Entry, work func(*cacheFile, aliveFunc) 
 		if now, err := s.dir.usage(); err != nil || now.freeForRecords() >= int64(e.Size) {
 			return err
 		}
-		if other.id != s.id {
-			s.takeFrom(other.id, func(c *cacheFile) error { return work(c, nil) })
+		if other != s.id {
+			s.takeFrom(other, func(c *cacheFile) error { return work(c, nil) })
 		}
 	}
 	return nil
@@ -127,11 +128,11 @@ func (s *session) takeFrom(id string, work func(*cacheFile) error) bool {
 // space from each other every night.
 func (s *session) freeShare(u usage, e Entry) error {
 	for _, other := range u.volumes {
-		lead := other.bytes - u.of(s.id)
+		lead := u.sizes[other] - u.sizes[s.id]
 		evict := func(c *cacheFile) error {
 			return c.evict(nil, min(bytesToFree(u, e, stepsInBudget), lead/2), rankOf(Metadata))
 		}
-		if lead < max(u.limit/stepsInBudget, 2*int64(e.Size)) || s.takeFrom(other.id, evict) {
+		if lead < max(u.limit/stepsInBudget, 2*int64(e.Size)) || s.takeFrom(other, evict) {
 			break
 		}
 	}
@@ -148,23 +149,15 @@ func (s *session) displace(u usage, e Entry, lesser Class) error {
 
 // ownVolume runs work exclusively on the session's volume. It needs s.writing, and must follow endWriting.
 func (s *session) ownVolume(work func(*cacheFile, aliveFunc) error) error {
-	alive, err := s.aliveFunc()
-	if err != nil {
-		return err
+	var alive aliveFunc
+	if client := s.volume.alive.Load(); client != nil {
+		if st, err := s.status(); err != nil {
+			return err
+		} else if st.Runs == s.volume.runNumber.Load() { // After a later run, the client's function may be stale.
+			alive = *client
+		}
 	}
 	return s.exclusively(func() error { return work(s.cacheFile, alive) })
-}
-
-// aliveFunc returns the client's function, or nil if a later run has opened the volume and the function may be stale.
-func (s *session) aliveFunc() (aliveFunc, error) {
-	alive := s.volume.alive.Load()
-	if alive == nil {
-		return nil, nil
-	}
-	if st, err := s.status(); err != nil || st.Runs != s.volume.runNumber.Load() {
-		return nil, err
-	}
-	return *alive, nil
 }
 
 // otherVolume runs work exclusively on a volume that this process has not opened, or returns errBusy. It warns of any
@@ -173,7 +166,7 @@ func (d *Dir) otherVolume(id string, overBudget bool, work func(*cacheFile) erro
 	counters := new(counterSet)
 	err := d.maintain(id, counters, func(c *cacheFile) error {
 		c.overBudget = overBudget
-		// Another process may be shrinking the volume too. Unlike a writer, it excludes even a shared lock.
+		// If the exclusive lock does not come, trying the shared one tells a writer from a process that is packing.
 		if overBudget && c.lock(unix.LOCK_EX, time.Second) != nil && c.lock(unix.LOCK_SH, 0) != nil {
 			return errPacking
 		}
@@ -223,14 +216,14 @@ func (d *Dir) fit(more int64) error {
 		if err != nil || len(u.volumes) == 0 || !overBudget && (more == 0 || u.free() >= more) {
 			return err
 		}
-		level := cutoffSize(u.volumes, more-u.freeForRecords())
+		level := cutoffSize(u, more-u.freeForRecords())
 		var id string
-		for _, v := range slices.Backward(u.volumes) {
-			if v.bytes <= level {
+		for _, next := range slices.Backward(u.volumes) {
+			if u.sizes[next] <= level {
 				continue
 			}
-			if id, err = v.id, errNoRoom; round < shrinkRounds && level >= emptyVolume {
-				err = d.otherVolume(id, overBudget, func(c *cacheFile) error { return c.shrink(v.bytes, level) })
+			if id, err = next, errNoRoom; round < shrinkRounds && level >= emptyVolume {
+				err = d.otherVolume(id, overBudget, func(c *cacheFile) error { return c.shrink(u.sizes[id], level) })
 			}
 			if err != nil {
 				break
@@ -256,12 +249,12 @@ func (d *Dir) fit(more int64) error {
 	}
 }
 
-// cutoffSize returns the size to which the volumes, sorted largest first, must be cut in order to free excess bytes.
-func cutoffSize(volumes []volumeUsage, excess int64) (level int64) {
+// cutoffSize returns the size to which the largest volumes must be cut in order to free excess bytes.
+func cutoffSize(u usage, excess int64) (level int64) {
 	var sum int64
-	for i, v := range volumes {
-		sum += v.bytes
-		if level = (sum - excess) / int64(i+1); i+1 < len(volumes) && level >= volumes[i+1].bytes {
+	for i, id := range u.volumes {
+		sum += u.sizes[id]
+		if level = (sum - excess) / int64(i+1); i+1 < len(u.volumes) && level >= u.sizes[u.volumes[i+1]] {
 			break
 		}
 	}

@@ -1,13 +1,12 @@
 package diskcache
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -47,8 +46,7 @@ func TestFailingDisk(t *testing.T) {
 	pieces := files(1, 40, 1, 16*KiB, Large)
 	for trial := range testenv.Scale(2*len(everyStep), 1000) {
 		random := seeded(trial)
-		r := newRig(t, MiB)
-		r.run("a", pieces)
+		r, _ := warmRig(t, MiB, pieces)
 		failing, cause := everyStep[trial%len(everyStep)], []error{syscall.ENOSPC, syscall.EROFS, syscall.EIO}[random.IntN(3)]
 		var countdown atomic.Int64
 		countdown.Store(int64(random.IntN(1 + trial/len(everyStep)*4%40)))
@@ -64,99 +62,63 @@ func TestFailingDisk(t *testing.T) {
 			t.Errorf("%v at %q: warnings %q", cause, failing, lines)
 		}
 		r.options.before = nil
-		r.run("b", pieces[:10])
-		r.wantHits("b", pieces[:10], size(pieces[:10]))
-		r.wantWarnings(0)
+		r.wantHealed("b", pieces[:10])
+		r.wantWarnings()
 		if r.wantIntact(); t.Failed() {
 			t.Fatalf("in trial %d", trial)
 		}
 	}
 }
 
-// On a slow host, a step that does not stall may exceed shortTimeout too. The tests expect the same outcome then.
-const shortTimeout = 200 * time.Millisecond
-
 func TestStalledDiskIsAbandoned(t *testing.T) {
 	pieces := files(1, 40, 1, 16*KiB, Large)
-	var trials sync.WaitGroup
-	release := make(chan struct{})
 	for _, stalling := range everyStep {
-		r := newRig(t, MiB)
-		r.run("a", pieces)
-		r.options.timeout = shortTimeout
-		r.options.before = onSteps(func() error { <-release; return syscall.EIO }, stalling)
-		trials.Go(func() {
-			opened := takeEveryStep(r, pieces)
-			if lines := r.warnings(); opened && len(lines) != 1 {
-				t.Errorf("stalled at %q: warnings %q", stalling, lines)
+		bubble(t, MiB, pieces, func(r *rig) {
+			r.options.before = onSteps(func() error { <-r.Context().Done(); return syscall.EIO }, stalling)
+			if takeEveryStep(r, pieces) {
+				r.wantWarnings("does not answer")
 			}
 		})
-	}
-	trials.Wait()
-	close(release)
-	awaitAbandonedCalls(t)
-}
-
-// awaitAbandonedCalls waits until no abandoned call is running, since one that was merely slow may still create a file.
-func awaitAbandonedCalls(t *testing.T) {
-	stacks := make([]byte, 4*MiB)
-	for deadline := time.Now().Add(2 * time.Minute); bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("diskcache.try[")); {
-		if time.Sleep(time.Millisecond); time.Now().After(deadline) {
-			t.Fatal("an abandoned call never ended")
-		}
 	}
 }
 
 func TestAbandonedReadLeavesTheCallersBufferAlone(t *testing.T) {
-	r, pieces := warmRig(t, 1)
-	release := make(chan struct{})
-	r.options.before = onSteps(func() error { <-release; return nil }, stepRead)
-	d := r.open()
-	v := d.Volume("a")
-	reads := []Read{{Entry: lookup(v, pieces)[0], Into: make([]byte, KiB)}}
-	d.timeout = shortTimeout
-	v.Read(reads)
-	close(release)
-	awaitAbandonedCalls(t)
-	if reads[0].OK || slices.Max(reads[0].Into) != 0 {
-		t.Error("the read went on after it returned")
-	}
-	r.wantWarnings(1)
+	pieces := files(1, 1, 1, KiB, Small)
+	bubble(t, 0, pieces, func(r *rig) {
+		v, delay := r.stalling()
+		reads := []Read{{Entry: lookup(v, pieces)[0], Into: make([]byte, KiB)}}
+		delay.Store(int64(time.Minute))
+		v.Read(reads)
+		delay.Store(0)
+		if time.Sleep(time.Hour); reads[0].OK || slices.Max(reads[0].Into) != 0 {
+			t.Error("the read went on after it returned")
+		}
+		r.wantWarnings("does not answer")
+	})
 }
 
 func TestLockHeldForEver(t *testing.T) {
 	pieces := files(1, 20, 1, KiB, Small)
-	for _, suffix := range []string{"", dataSuffix, indexSuffix} {
-		r := newRig(t, 0)
-		r.run("a", pieces[:10])
-		path := r.path
-		if suffix != "" {
-			path = r.file("a", suffix)
-		}
-		holder, patient := r.lock(path, unix.LOCK_EX), r.options
-		r.options.timeout = shortTimeout
-		if d, err := OpenDir(r.path, r.options); err == nil {
-			v := d.Volume("a")
-			pass(t, v, pieces)
-			v.Close()
-			d.Close()
-			if lines := r.warnings(); len(lines) != 1 || suffix == "" {
-				t.Errorf("with %s locked: warnings %q", path, lines)
+	for _, name := range []string{".", filePrefix + VolumeID("a") + dataSuffix, filePrefix + VolumeID("a") + indexSuffix} {
+		bubble(t, 0, pieces[:10], func(r *rig) {
+			holder := r.lock(filepath.Join(r.path, name), unix.LOCK_EX)
+			if name != "." {
+				r.run("a", pieces)
+				r.wantWarnings("another process")
+			} else if _, err := OpenDir(r.path, r.options); !errors.Is(err, errLocked) {
+				r.Errorf("with the directory locked: %v", err)
 			}
-		}
-		r.check(holder.Close())
-		awaitAbandonedCalls(t)
-		r.options = patient
-		r.wantHits("a", pieces, 10*KiB)
+			r.check(holder.Close())
+			r.wantHits("a", pieces, 10*KiB)
+		})
 	}
 }
 
-// stalling opens volume "a" with pieces already cached, on a disk where every step takes as long as delay says.
-func (r *rig) stalling(pieces []piece) (v *Volume, delay *atomic.Int64) {
-	r.run("a", pieces)
+// stalling opens volume "a" on a disk where every step takes as long as delay says.
+func (r *rig) stalling() (v *Volume, delay *atomic.Int64) {
 	delay = new(atomic.Int64)
 	r.options.before = onSteps(func() error { time.Sleep(time.Duration(delay.Load())); return nil }, everyStep...)
-	v = r.open().Volume("a")
+	v = r.volume()
 	r.options.before = nil
 	v.SetState([]byte("first"))
 	return v, delay
@@ -168,8 +130,8 @@ func TestVolumeComesBackAfterAStall(t *testing.T) {
 		"disk": errStalled, "own directory lock": errStalled, "own index lock": errStalled,
 		"directory lock": errLocked, "index lock": errLocked,
 	} {
-		bubble(t, func(r *rig) {
-			v, delay := r.stalling(pieces[:10])
+		bubble(t, 0, pieces[:10], func(r *rig) {
+			v, delay := r.stalling()
 			release := func() error { delay.Store(0); return nil }
 			hang := func(*os.File) error { time.Sleep(6 * time.Minute); return nil }
 			switch cause {
@@ -199,21 +161,18 @@ func TestVolumeComesBackAfterAStall(t *testing.T) {
 			}
 			r.check(release())
 			time.Sleep(5 * time.Minute)
-			if hits := pass(r, v, pieces); total(hits) != 10*KiB {
-				r.Errorf("%s: hits %v afterwards", cause, hits)
-			}
+			r.wantPass(v, pieces, 10*KiB)
 			v.Close()
 			r.wantHits("a", pieces, 20*KiB)
-			r.wantWarning(warning.Error())
+			r.wantWarnings(warning.Error())
 		})
 	}
 }
 
 func TestRecurringStallsCostLessAndLess(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.run("a", nil)
+	bubble(t, 0, nil, func(r *rig) {
 		r.options.before = onSteps(func() error { time.Sleep(defaultTimeout + time.Second); return nil }, stepGrow)
-		v, stalls := r.open().Volume("a"), 0
+		v, stalls := r.volume(), 0
 		for end := time.Now().Add(2 * time.Hour); time.Now().Before(end); time.Sleep(10 * time.Second) {
 			began := time.Now()
 			if store(v, files(1, 1, 1, KiB, Small)); time.Since(began) > 0 {
@@ -223,7 +182,7 @@ func TestRecurringStallsCostLessAndLess(t *testing.T) {
 		if v.Close(); stalls < 5 || stalls > 12 {
 			r.Errorf("%d stalls in two hours", stalls)
 		}
-		r.wantWarnings(1)
+		r.wantWarnings("does not answer")
 	})
 }
 
@@ -241,9 +200,9 @@ func TestVolumeStaysOffIfItsRecordsMayNotMatchItsState(t *testing.T) {
 		"other Purge":    func(_, other *Volume, _ Entry) { _ = other.dir.Purge(VolumeID("a")) },
 	} {
 		for _, stallFirst := range []bool{false, true} {
-			bubble(t, func(r *rig) {
-				v, delay := r.stalling(pieces[:10])
-				other, old := r.open().Volume("a"), lookup(v, pieces)[0]
+			bubble(t, 0, pieces[:10], func(r *rig) {
+				v, delay := r.stalling()
+				other, old := r.volume(), lookup(v, pieces)[0]
 				if delay.Store(int64(time.Minute)); stallFirst {
 					v.Report(Run{})
 				}
@@ -266,8 +225,7 @@ func TestOneErrorNeverRemovesAnotherVolume(t *testing.T) {
 	pieces, stride := files(1, 40, 1, 16*KiB, Large), int64(testenv.Scale(3, 1))
 	for _, budget := range []int64{700 * KiB, 400 * KiB} {
 		for failing, steps := stride, new(atomic.Int64); failing <= steps.Load()+stride; failing += stride {
-			r := newRig(t, 700*KiB)
-			r.run("a", pieces)
+			r, _ := warmRig(t, 700*KiB, pieces)
 			steps.Store(0)
 			r.options.Budget, r.options.before = budget, func(step) error {
 				if steps.Add(1) == failing {
@@ -279,12 +237,11 @@ func TestOneErrorNeverRemovesAnotherVolume(t *testing.T) {
 				v := d.Volume("b")
 				pass(t, v, pieces[:6])
 				v.Close()
-				if d.Close(); du(r.path) > budget {
-					t.Errorf("step %d failed, and %d bytes are left", failing, du(r.path))
-				}
+				d.Close()
+				r.wantUsed(0, budget)
 			}
-			if r.sizeOf(r.file("a", dataSuffix)) < 100*KiB {
-				t.Fatalf("step %d failed, and the other volume was emptied", failing)
+			if sizeOf(r.file("a", dataSuffix)) < 100*KiB || t.Failed() {
+				t.Fatalf("step %d failed, and the other volume has %d bytes", failing, sizeOf(r.file("a", dataSuffix)))
 			}
 		}
 	}
@@ -297,21 +254,18 @@ func TestLossesAreReported(t *testing.T) {
 		"input/output error": func(r *rig) { r.options.before = onSteps(func() error { return syscall.EIO }, stepIndexRead) },
 		"moving its records": func(r *rig) { r.lock(r.file("a", dataSuffix), unix.LOCK_EX) },
 	} {
-		bubble(t, func(r *rig) {
-			r.run("a", files(1, 40, 1, 16*KiB, Large))
+		bubble(t, 0, files(1, 40, 1, 16*KiB, Large), func(r *rig) {
 			r.options.Budget = 400 * KiB
 			breakVolume(r)
 			r.open()
-			if lines := r.warnings(); r.options.Budget != 0 && du(r.path) > 400*KiB || len(lines) != 1 || !strings.Contains(lines[0], cause) {
-				r.Errorf("%s: %d bytes, warnings %q", cause, du(r.path), lines)
-			}
+			r.wantUsed(0, cmp.Or(r.options.Budget, DefaultBudget))
+			r.wantWarnings(cause)
 		})
 	}
 }
 
 func TestUnreadVolumeDoesNotCountAsUnused(t *testing.T) {
-	r := newRig(t, 0)
-	r.run("a", nil)
+	r, _ := warmRig(t, 0, nil)
 	d := r.open()
 	d.before = onSteps(func() error { return syscall.EIO }, stepHeader)
 	if list, err := d.List(); err != nil || list.Volumes[0].UnusedFor(time.Hour) {
@@ -320,21 +274,20 @@ func TestUnreadVolumeDoesNotCountAsUnused(t *testing.T) {
 }
 
 func TestNewVolumeDoesNotRemoveABusyOne(t *testing.T) {
-	r := newRig(t, 400*KiB)
-	r.run("a", files(1, 40, 1, 16*KiB, Large))
+	r, _ := warmRig(t, 400*KiB, files(1, 40, 1, 16*KiB, Large))
 	r.lock(r.file("a", dataSuffix), unix.LOCK_SH)
 	r.run("b", nil)
-	r.wantWarnings(1)
+	r.wantWarnings("another process is writing")
 	r.wantHits("a", files(1, 10, 1, 16*KiB, Large), 160*KiB)
 }
 
 // Another handle plays a process that is packing the volume. It moves a wrong record just as that is being revoked.
 func TestWrongRecordIsRevokedWhileRecordsMove(t *testing.T) {
 	for moves, wantHits := range map[string]int64{"never": 9 * KiB, "before Store": 0, "before the wipe": 0} {
-		bubble(t, func(r *rig) {
-			pieces, path := files(1, 10, 1, KiB, Small), r.file("a", dataSuffix)
-			r.run("a", pieces)
-			packer, v, records := r.open().Volume("a").current.Load(), r.open().Volume("a"), r.read(path)
+		pieces := files(1, 10, 1, KiB, Small)
+		bubble(t, 0, pieces, func(r *rig) {
+			path := r.file("a", dataSuffix)
+			packer, v, records := r.open().Volume("a").current.Load(), r.volume(), read(path)
 			r.check(packer.lock(unix.LOCK_EX, 0))
 			old := lookup(v, pieces)[3]
 			takeOut := func() error {
@@ -359,40 +312,42 @@ func TestWrongRecordIsRevokedWhileRecordsMove(t *testing.T) {
 	}
 }
 
-func TestRecordHiddenByAStallIsStillRevoked(t *testing.T) {
-	bubble(t, func(r *rig) {
+func TestRefreshedBytesDoNotComeBackWithAnOldIndex(t *testing.T) {
+	for _, lookupDelay := range []time.Duration{0, time.Minute} { // A lookup that stalls misses the wrong record.
 		pieces := files(1, 10, 1, KiB, Small)
-		v, delay := r.stalling(pieces)
-		oldIndex := r.read(r.file("a", indexSuffix))
-		delay.Store(int64(time.Minute))
-		missed := lookup(v, pieces)[0]
-		delay.Store(0)
-		time.Sleep(time.Hour)
-		pieces[0].edit = 1
-		v.Store([]Item{pieces[0].item(missed)})
-		v.Close()
-		r.write(r.file("a", indexSuffix), oldIndex)
-		r.wantHits("a", pieces, 9*KiB)
-	})
+		bubble(t, 0, pieces, func(r *rig) {
+			v, delay := r.stalling()
+			oldIndex := read(r.file("a", indexSuffix))
+			delay.Store(int64(lookupDelay))
+			old := lookup(v, pieces)[3]
+			delay.Store(0)
+			time.Sleep(time.Hour)
+			pieces[3].edit = 1
+			v.Store([]Item{pieces[3].item(old)})
+			v.Close()
+			r.write(r.file("a", indexSuffix), oldIndex)
+			r.wantHits("a", pieces, 9*KiB)
+		})
+	}
 }
 
 func TestWaitsForOtherProcessesPackingDoNotAddUp(t *testing.T) {
-	bubble(t, func(r *rig) {
+	bubble(t, 0, nil, func(r *rig) {
 		for _, name := range []string{"a", "b", "c", "d"} {
 			r.run(name, files(1, 80, 1, 16*KiB, Large))
 			r.lock(r.file(name, dataSuffix), unix.LOCK_EX)
 		}
 		r.options.Budget = MiB
 		began := time.Now()
-		if r.open(); time.Since(began) > 2*defaultTimeout || du(r.path) > MiB {
-			r.Errorf("%d bytes are left after %v", du(r.path), time.Since(began))
+		if r.open(); time.Since(began) > 2*defaultTimeout {
+			r.Errorf("opening took %v", time.Since(began))
 		}
+		r.wantUsed(0, MiB)
 	})
 }
 
 func TestFullReadOnlyDiskDoesNotSlowTheArchive(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.run("a", files(1, 40, 1, 16*KiB, Large))
+	bubble(t, 0, files(1, 40, 1, 16*KiB, Large), func(r *rig) {
 		d, began := r.open(), time.Now()
 		d.before = onSteps(func() error { return syscall.EROFS }, stepOpen, stepRemove)
 		d.options.space = func(int) (int64, int64, error) { return 4 * MiB, 100 * KiB, nil }
@@ -407,13 +362,13 @@ func TestFullReadOnlyDiskDoesNotSlowTheArchive(t *testing.T) {
 }
 
 func TestPassingShortageOfSpaceKeepsTheVolume(t *testing.T) {
-	r, pieces := warmRig(t, 10)
+	r, pieces := warmRig(t, 0, files(1, 10, 1, KiB, Small))
 	r.options.before = onSteps(func() error { return index.ErrFull }, stepIndexCommit)
 	d := r.open()
 	v := d.Volume("a")
 	d.options.space = func(int) (int64, int64, error) { return 100 * MiB, 9 * MiB, nil }
 	v.SetAlive(aliveIn(pieces[1:]))
 	v.Close()
-	r.wantWarnings(1)
+	r.wantWarnings("10% free")
 	r.wantHits("a", pieces, size(pieces))
 }

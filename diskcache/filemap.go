@@ -75,14 +75,11 @@ func (c *cacheFile) mapFile(keep func(Entry) bool) (*fileMap, error) {
 
 // mapLiveRecords drops dead versions, and maps the rest.
 func (c *cacheFile) mapLiveRecords(alive aliveFunc) (*fileMap, error) {
-	var dead Counters
-	defer func() { c.counters.add(dead) }()
 	return c.mapFile(func(e Entry) bool {
 		if alive == nil || alive(e.Object, e.Version) {
 			return true
 		}
-		dead.Obsolete++
-		dead.ObsoleteBytes += int64(e.Length)
+		c.counters.add(Counters{Obsolete: 1, ObsoleteBytes: int64(e.Length)})
 		return false
 	})
 }
@@ -109,8 +106,8 @@ func (s *segment) waste() int64 {
 }
 
 // plan divides the file, up to its last record, into segments, and returns how many bytes packing is likely to free. It
-// marks the segments that are worth rewriting, more of them if those free less than want, and then the segments at the
-// end whose records will fill the gaps.
+// marks the segments that are worth rewriting, and then less wasteful ones until want bytes are freed. It also marks
+// the segments at the end of the file, whose records will fill the gaps.
 func (s *fileMap) plan(want int64) (segments []segment, gain int64) {
 	end := int64(headerSize)
 	for _, c := range s.cells {

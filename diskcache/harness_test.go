@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/warmdump/warmdump/index"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 const (
@@ -167,76 +168,76 @@ type rig struct {
 	*testing.T
 	path    string
 	options Options
-
-	mu    sync.Mutex
-	lines []string
-	days  int
+	days    atomic.Int64 // Adding to days moves the calendar forward.
+	lines   chan string
 }
 
 func newRig(t *testing.T, budget int64) *rig {
-	r := &rig{T: t, path: filepath.Join(t.TempDir(), "cache")}
-	r.options = Options{Budget: budget, timeout: 2 * time.Minute, now: r.now, Warn: func(line string) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.lines = append(r.lines, line)
-	}}
+	r := &rig{T: t, path: filepath.Join(t.TempDir(), "cache"), lines: make(chan string, 1000)}
+	now := func() time.Time { return time.Date(2026, 1, 1+int(r.days.Load()), 3, 0, 0, 0, time.UTC) }
+	r.options = Options{Budget: budget, timeout: 2 * time.Minute, now: now, Warn: func(line string) { r.lines <- line }}
 	return r
 }
 
-func (r *rig) now() time.Time {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return time.Date(2026, 1, 1+r.days, 3, 0, 0, 0, time.UTC)
-}
-
-func (r *rig) wait(days int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.days += days
+// warmRig returns a rig whose volume "a" has been given the pieces.
+func warmRig(t *testing.T, budget int64, pieces []piece) (*rig, []piece) {
+	r := newRig(t, budget)
+	r.run("a", pieces)
+	return r, pieces
 }
 
 // warnings returns the lines since the last call.
-func (r *rig) warnings() []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	lines := r.lines
-	r.lines = nil
+func (r *rig) warnings() (lines []string) {
+	for len(r.lines) > 0 {
+		lines = append(lines, <-r.lines)
+	}
 	return lines
 }
 
-func (r *rig) wantWarnings(count int) {
+// wantWarnings checks that there has been exactly one line for each text, which contains that text.
+func (r *rig) wantWarnings(texts ...string) {
 	r.Helper()
-	if lines := r.warnings(); len(lines) != count {
-		r.Errorf("want %d warnings, got %q", count, lines)
+	if lines := r.warnings(); !slices.EqualFunc(lines, texts, strings.Contains) {
+		r.Errorf("want warnings with %q, got %q", texts, lines)
 	}
 }
 
-// wantWarning checks that there has been exactly one line, and that it contains text.
-func (r *rig) wantWarning(text string) {
+// wantUsed checks the size of the directory.
+func (r *rig) wantUsed(least, most int64) {
 	r.Helper()
-	if lines := r.warnings(); len(lines) != 1 || !strings.Contains(lines[0], text) {
-		r.Errorf("want one warning with %q, got %q", text, lines)
+	if used := du(r.path); used < least || used > most {
+		r.Errorf("the directory holds %d bytes, want %d to %d", used, least, most)
 	}
 }
 
 func (r *rig) open() *Dir {
-	r.Helper()
-	d, err := OpenDir(r.path, r.options)
-	r.check(err)
+	d := must(OpenDir(r.path, r.options))
 	r.Cleanup(d.Close)
 	return d
 }
 
-func (r *rig) check(err error) {
+// volume opens volume "a" as another process would.
+func (r *rig) volume() *Volume {
+	v := r.open().Volume("a")
+	r.Cleanup(v.Close)
+	return v
+}
+
+func (r *rig) check(errs ...error) {
 	r.Helper()
+	testenv.Must(r, errs...)
+}
+
+// must panics on an error.
+func must[T any](value T, err error) T {
 	if err != nil {
-		r.Fatal(err)
+		panic(err)
 	}
+	return value
 }
 
 // run does what one whole dump does, and returns its hits and counters.
 func (r *rig) run(name string, pieces []piece) ([index.Classes]int64, Counters) {
-	r.Helper()
 	d := r.open()
 	defer d.Close()
 	v := d.Volume(name)
@@ -253,13 +254,26 @@ func (r *rig) wantHits(name string, pieces []piece, want int64) {
 	}
 }
 
+// wantPass checks how many bytes hit in an open volume.
+func (r *rig) wantPass(v *Volume, pieces []piece, want int64) {
+	r.Helper()
+	if hits := pass(r, v, pieces); total(hits) != want {
+		r.Errorf("%d bytes hit, want %d of %d", total(hits), want, size(pieces))
+	}
+}
+
+// wantHealed checks that one run is enough for the next to hit everything.
+func (r *rig) wantHealed(name string, pieces []piece) {
+	r.Helper()
+	r.run(name, pieces)
+	r.wantHits(name, pieces, size(pieces))
+}
+
 func (r *rig) wantIntact() {
 	r.Helper()
 	d := r.open()
 	defer d.Close()
-	list, err := d.List()
-	r.check(err)
-	for _, info := range list.Volumes {
+	for _, info := range must(d.List()).Volumes {
 		if verdict, err := d.Verify(info.ID, nil); err != nil || verdict.Bad() {
 			r.Errorf("verifying %s: %+v, %v", info.Name, verdict, err)
 		}
@@ -270,31 +284,18 @@ func (r *rig) file(name, suffix string) string {
 	return filepath.Join(r.path, filePrefix+VolumeID(name)+suffix)
 }
 
-func (r *rig) read(path string) []byte {
-	r.Helper()
-	data, err := os.ReadFile(path)
-	r.check(err)
-	return data
+func (r *rig) write(path string, data []byte) { r.check(os.WriteFile(path, data, 0o600)) }
+
+func read(path string) []byte { return must(os.ReadFile(path)) }
+
+// flipBit damages one byte of volume "a"'s cache file.
+func (r *rig) flipBit(offset int64) {
+	raw := read(r.file("a", dataSuffix))
+	raw[offset] ^= 1
+	r.write(r.file("a", dataSuffix), raw)
 }
 
-func (r *rig) write(path string, data []byte) {
-	r.Helper()
-	r.check(os.WriteFile(path, data, 0o600))
-}
-
-// warmRig returns a rig whose volume "a" holds count pieces of 1 KiB.
-func warmRig(t *testing.T, count int) (*rig, []piece) {
-	r, pieces := newRig(t, 0), files(1, count, 1, KiB, Small)
-	r.run("a", pieces)
-	return r, pieces
-}
-
-func (r *rig) sizeOf(path string) int64 {
-	r.Helper()
-	info, err := os.Stat(path)
-	r.check(err)
-	return info.Size()
-}
+func sizeOf(path string) int64 { return must(os.Stat(path)).Size() }
 
 // du measures the directory as the greater of its apparent and allocated sizes. It repeats until two measurements agree,
 // so that the sizes belong to one moment.
@@ -337,40 +338,24 @@ func (r *rig) countSteps(steps ...step) *atomic.Int64 {
 
 // watchBudget checks the directory's size before every step that may follow growth.
 func (r *rig) watchBudget() {
-	r.options.before = onSteps(func() error {
-		if used := du(r.path); used > r.options.Budget {
-			r.Errorf("the directory holds %d bytes, over its budget of %d", used, r.options.Budget)
-		}
-		return nil
-	}, stepWrite, stepIndexCommit, stepClose)
+	r.options.before = onSteps(func() error { r.wantUsed(0, r.options.Budget); return nil }, stepWrite, stepIndexCommit, stepClose)
 }
 
 // lock takes a flock as another process would. Closing the returned file releases it.
 func (r *rig) lock(path string, how int) *os.File {
-	holder, err := os.Open(path)
-	r.check(err)
+	holder := must(os.Open(path))
 	r.Cleanup(func() { holder.Close() })
 	r.check(flock(holder, how, time.Minute))
 	return holder
 }
 
-// bubble runs a test with the default timeout on a simulated clock. It fails if a goroutine is left behind.
-func bubble(t *testing.T, test func(*rig)) {
+// bubble runs a test on a warmRig, with the default timeout on a simulated clock. It fails if a goroutine is left behind.
+func bubble(t *testing.T, budget int64, pieces []piece, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, 0)
+		r, _ := warmRig(t, budget, pieces)
 		r.options.timeout = defaultTimeout
 		test(r)
 	})
-}
-
-// entries returns changes that put count entries into an index, with the given number of parts to each object. Only every
-// second object and part is used.
-func entries(first, count, parts uint64) (puts []index.Change) {
-	for i := range count {
-		key := Key{Object: first + i/parts*2, Part: i % parts * 2}
-		puts = append(puts, index.Change{Entry: Entry{Key: key, Version: key.Object, Offset: headerSize, Size: 1, Length: 1}})
-	}
-	return puts
 }
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 1)) }

@@ -2,9 +2,11 @@ package diskcache
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"os"
 
 	"github.com/zeebo/xxh3"
@@ -64,32 +66,22 @@ func (s slot) write(file *os.File, contents []byte) error {
 
 func (s slot) sum(contents []byte) uint64 { return xxh3.HashSeed(contents, uint64(s.from)) }
 
-// identity distinguishes a cache file from all others, including earlier files of the same volume.
-type identity struct {
-	epoch uint64
-	name  string // A long name is cut to maxName bytes.
+// writeIdentity gives a new cache file a random epoch.
+func writeIdentity(file *os.File, name string) error {
+	raw := binary.LittleEndian.AppendUint64([]byte(magic), rand.Uint64())
+	return identitySlot.write(file, append(raw, name[:min(len(name), maxName)]...))
 }
 
-func (i identity) encode() []byte {
-	return append(binary.LittleEndian.AppendUint64([]byte(magic), i.epoch), i.name...)
-}
-
-func readIdentity(file *os.File, id string) (identity, error) {
-	raw, err := identitySlot.read(file)
-	if err != nil {
-		return identity{}, err
-	}
-	size, err := linkedSize(file)
-	if err != nil {
-		return identity{}, err
-	}
+// readIdentity sets the epoch and the name, given the file's length.
+func (c *cacheFile) readIdentity(size int64) error {
+	raw, err := identitySlot.read(c.data)
 	rest, known := bytes.CutPrefix(raw, []byte(magic))
 	if !known || len(rest) < 8 || size < headerSize {
-		return identity{}, errUnreadable
+		return cmp.Or(err, errUnreadable)
 	}
-	i := identity{binary.LittleEndian.Uint64(rest), string(rest[8:])}
-	if len(i.name) < maxName && VolumeID(i.name) != id {
-		return identity{}, errUnreadable
+	c.epoch, c.name = binary.LittleEndian.Uint64(rest), string(rest[8:])
+	if len(c.name) < maxName && VolumeID(c.name) != c.id {
+		return errUnreadable
 	}
-	return i, nil
+	return nil
 }

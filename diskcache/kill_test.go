@@ -26,12 +26,8 @@ type child struct {
 	killAt int // The child sends itself SIGKILL at about this step, unless it is 0.
 }
 
-func (c child) command(t *testing.T) *exec.Cmd {
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.Command(self)
+func (c child) command() *exec.Cmd {
+	cmd := exec.Command(must(os.Executable()))
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", fmt.Sprintf("%s=%q %d %d %d", childVariable, c.path, c.seed, c.rounds, c.killAt))
 	return cmd
 }
@@ -55,9 +51,7 @@ func nightOf(night int) []piece {
 // runChild fills, evicts, verifies and purges. It prints whatever is wrong.
 func runChild(job string) {
 	var c child
-	if _, err := fmt.Sscanf(job, "%q %d %d %d", &c.path, &c.seed, &c.rounds, &c.killAt); err != nil {
-		c.Errorf("%v", err)
-	}
+	must(fmt.Sscanf(job, "%q %d %d %d", &c.path, &c.seed, &c.rounds, &c.killAt))
 	random := seeded(c.seed)
 	delay := time.Duration(random.IntN(500)) * time.Microsecond
 	var steps atomic.Int64
@@ -97,21 +91,17 @@ func TestKillsLeaveNothingToRepair(t *testing.T) {
 	r := newRig(t, childBudget)
 	r.open()
 	for trial := range testenv.Scale(15, 1000) {
-		cmd := child{path: r.path, seed: trial, killAt: 1 + seeded(trial).IntN(300)}.command(t)
+		cmd := child{path: r.path, seed: trial, killAt: 1 + seeded(trial).IntN(300)}.command()
 		out, _ := cmd.CombinedOutput()
 		if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGKILL || len(out) > 0 {
 			t.Errorf("%v: %s", cmd.ProcessState, out)
 		}
-		if used := du(r.path); used > childBudget {
-			t.Errorf("%d bytes", used)
-		}
+		r.wantUsed(0, childBudget)
 		if trial%2 == 0 {
 			r.wantIntact()
 		}
-		name, pieces := fmt.Sprint(trial%3), nightOf(trial)[:100]
-		r.run(name, pieces)
-		r.wantHits(name, pieces, size(pieces))
-		if r.wantWarnings(0); t.Failed() {
+		r.wantHealed(fmt.Sprint(trial%3), nightOf(trial)[:100])
+		if r.wantWarnings(); t.Failed() {
 			t.Fatalf("in trial %d", trial)
 		}
 	}
@@ -123,7 +113,7 @@ func TestCrowdKeepsOneBudget(t *testing.T) {
 	d := r.open()
 	var crowd sync.WaitGroup
 	for seed := range 8 {
-		cmd := child{path: r.path, seed: seed, rounds: testenv.Scale(4, 125)}.command(t)
+		cmd := child{path: r.path, seed: seed, rounds: testenv.Scale(4, 125)}.command()
 		crowd.Go(func() {
 			if out, err := cmd.CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, out)
@@ -136,12 +126,8 @@ func TestCrowdKeepsOneBudget(t *testing.T) {
 		done.Store(true)
 	}()
 	for ; !done.Load(); time.Sleep(2 * time.Millisecond) {
-		if used := du(r.path); used > childBudget {
-			t.Errorf("%d bytes", used)
-		}
-		if _, err := d.List(); err != nil {
-			t.Error(err)
-		}
+		r.wantUsed(0, childBudget)
+		must(d.List())
 	}
 	r.wantIntact()
 }
@@ -151,7 +137,7 @@ func TestHandlesFillOneVolumeTogether(t *testing.T) {
 	var all []piece
 	var fillers sync.WaitGroup
 	for i := range uint64(3) {
-		v := r.open().Volume("a")
+		v := r.volume()
 		var halves sync.WaitGroup
 		for j := range uint64(2) {
 			pieces := files(i*10000+j*5000, 500, 1, 2*KiB, Small)
@@ -171,7 +157,7 @@ func TestHandlesFillOneVolumeTogether(t *testing.T) {
 	}
 	fillers.Wait()
 	r.wantHits("a", all, size(all))
-	r.wantWarnings(0)
+	r.wantWarnings()
 }
 
 func TestManyObjects(t *testing.T) {
@@ -183,16 +169,16 @@ func TestManyObjects(t *testing.T) {
 		pieces[i].version = uint64(i) * 0x9e3779b97f4a7c15
 	}
 	r.run("a", pieces)
-	if got := r.sizeOf(r.file("a", indexSuffix)); got > int64(count)*48 {
+	if got := sizeOf(r.file("a", indexSuffix)); got > int64(count)*48 {
 		t.Errorf("an index of %d bytes for %d objects", got, count)
 	}
 	reads := r.countSteps(stepIndexRead)
 	began := time.Now()
-	v := r.open().Volume("a")
-	hits := pass(t, v, pieces[count/2:][:1])
-	t.Logf("%d objects opened in %v, with an index of %d bytes", count, time.Since(began), r.sizeOf(r.file("a", indexSuffix)))
-	if v.Close(); total(hits) != 16 || reads.Load() > 3 {
-		t.Errorf("hits %v after %d reads of the index", hits, reads.Load())
+	v := r.volume()
+	r.wantPass(v, pieces[count/2:][:1], 16)
+	t.Logf("%d objects opened in %v, with an index of %d bytes", count, time.Since(began), sizeOf(r.file("a", indexSuffix)))
+	if v.Close(); reads.Load() > 3 {
+		t.Errorf("%d reads of the index", reads.Load())
 	}
 	r.wantHits("a", pieces, size(pieces))
 }

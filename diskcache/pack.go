@@ -86,17 +86,16 @@ func (c *cacheFile) evict(alive aliveFunc, want int64, maxRank rank) error {
 	if freed == gain && gain < want {
 		return nil
 	}
-	var evicted Counters
 	after, err := c.mapFile(func(e Entry) bool {
 		quota := &quotas[min(e.Offset, s.size)/s.cellSize][s.rank(e)]
 		if *quota <= 0 {
 			return true
 		}
 		*quota -= int64(e.Size)
-		evicted.add(Counters{Evicted: 1, EvictedBytes: int64(e.Length)}, 1)
+		c.counters.add(Counters{Evicted: 1, EvictedBytes: int64(e.Length)})
 		return false
 	})
-	if c.counters.add(evicted); err != nil {
+	if err != nil {
 		return err
 	}
 	segments, _ := after.plan(freed)
@@ -112,7 +111,7 @@ func (c *cacheFile) shrink(from, to int64) error {
 	if err != nil {
 		return err
 	}
-	// The index shrinks along with the records, if it is large enough to be rewritten.
+	// If the index alone takes over half of the target, a share of the records goes, and the index shrinks with them.
 	want := from - to
 	if from-size > to/2 {
 		want = size - int64(float64(size)*float64(to)/float64(from)/2)

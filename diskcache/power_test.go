@@ -3,7 +3,6 @@ package diskcache
 import (
 	"bytes"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -58,24 +57,16 @@ type recorder struct {
 }
 
 func record(r *rig) *recorder {
-	r.open().Volume("a").Close()
-	rec := &recorder{now: moment{synced: r.read(r.file("a", dataSuffix))}}
+	r.volume().Close()
+	rec := &recorder{now: moment{synced: read(r.file("a", dataSuffix))}}
 	r.options.before = func(s step) error {
 		rec.mu.Lock()
 		defer rec.mu.Unlock()
 		if s != stepWrite && s != stepSync && s != stepIndexCommit && s != stepCut {
 			return nil
 		}
-		index, err := os.Open(r.file("a", indexSuffix))
-		if err != nil {
-			return err
-		}
-		defer index.Close()
-		if err := unix.Flock(int(index.Fd()), unix.LOCK_SH); err != nil {
-			return err
-		}
-		rec.now.index, _ = os.ReadFile(index.Name())
-		rec.now.data, _ = os.ReadFile(r.file("a", dataSuffix))
+		defer r.lock(r.file("a", indexSuffix), unix.LOCK_SH).Close()
+		rec.now.index, rec.now.data = read(r.file("a", indexSuffix)), read(r.file("a", dataSuffix))
 		if s == stepSync && rec.syncing == nil {
 			rec.syncing = rec.now.data
 		} else if s == stepIndexCommit && rec.syncing != nil {
@@ -103,7 +94,7 @@ func TestPowerLoss(t *testing.T) {
 		rec := record(r)
 		var committed []piece
 		for range 2 {
-			v := r.open().Volume("a")
+			v := r.volume()
 			v.SetAlive(aliveIn(pieces))
 			for part := range slices.Chunk(pieces, 1+len(pieces)/4) {
 				pass(t, v, part)
@@ -126,14 +117,11 @@ func TestPowerLoss(t *testing.T) {
 			after.write(after.file("a", dataSuffix), m[0].dataAfterCrash(random))
 			after.write(after.file("a", indexSuffix), m[0].indexAfterCrash(random, m[1]))
 			after.wantIntact()
-			v := after.open().Volume("a")
-			if hits := pass(t, v, m[0].committed); total(hits) != size(m[0].committed) {
-				t.Errorf("%d of %d committed bytes were kept", total(hits), size(m[0].committed))
-			}
+			v := after.volume()
+			after.wantPass(v, m[0].committed, size(m[0].committed))
 			v.Close()
-			after.run("a", pieces)
-			after.wantHits("a", pieces, size(pieces))
-			if after.wantWarnings(0); t.Failed() {
+			after.wantHealed("a", pieces)
+			if after.wantWarnings(); t.Failed() {
 				t.Fatalf("in trial %d, crash %d", trial, crash)
 			}
 		}

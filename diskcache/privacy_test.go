@@ -30,7 +30,7 @@ func TestPrivateWhateverTheUmask(t *testing.T) {
 	}
 	for _, loosened := range []bool{false, true} {
 		if loosened {
-			r.check(errors.Join(os.Chmod(r.path, 0o755), os.Chmod(r.file("a", dataSuffix), 0o644), os.Chmod(r.file("a", indexSuffix), 0o666)))
+			r.check(os.Chmod(r.path, 0o755), os.Chmod(r.file("a", dataSuffix), 0o644), os.Chmod(r.file("a", indexSuffix), 0o666))
 			r.run("a", nil)
 		}
 		r.wantMode(r.path, fs.ModeDir|0o700)
@@ -39,7 +39,7 @@ func TestPrivateWhateverTheUmask(t *testing.T) {
 			r.wantMode(name, 0o600)
 		}
 	}
-	if tag := string(r.read(filepath.Join(r.path, tagFile))); !strings.HasPrefix(tag, "Signature: 8a477f597d28d172789f06886806bc55") {
+	if tag := string(read(filepath.Join(r.path, tagFile))); !strings.HasPrefix(tag, "Signature: 8a477f597d28d172789f06886806bc55") {
 		t.Errorf("the tag is %q", tag)
 	}
 }
@@ -55,7 +55,7 @@ func (r *rig) wantRefused(cause string) {
 func TestDirectoryThatOthersCanWriteIsRefused(t *testing.T) {
 	for _, mode := range []fs.FileMode{0o770, 0o707, 0o777 | fs.ModeSticky} {
 		r := newRig(t, MiB)
-		r.check(errors.Join(os.Mkdir(r.path, 0o700), os.Chmod(r.path, mode)))
+		r.check(os.Mkdir(r.path, 0o700), os.Chmod(r.path, mode))
 		r.wantRefused("other users can write")
 	}
 }
@@ -63,7 +63,7 @@ func TestDirectoryThatOthersCanWriteIsRefused(t *testing.T) {
 func TestAnotherUsersDirectoryIsRefused(t *testing.T) {
 	testenv.Root(t)
 	r := newRig(t, MiB)
-	r.check(errors.Join(os.Mkdir(r.path, 0o700), os.Chown(r.path, 12345, 12345)))
+	r.check(os.Mkdir(r.path, 0o700), os.Chown(r.path, 12345, 12345))
 	r.wantRefused("another user owns")
 }
 
@@ -77,8 +77,7 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 		func(_, to string) error { return syscall.Mkfifo(to, 0o600) },
 	} {
 		for _, name := range []string{base + dataSuffix, base + indexSuffix, base + newIndexSuffix, budgetFile, tagFile} {
-			r := newRig(t, MiB)
-			r.run("a", pieces)
+			r, _ := warmRig(t, MiB, pieces)
 			victim, path := r.path+".victim", filepath.Join(r.path, name)
 			r.write(victim, []byte("precious"))
 			replant := func() {
@@ -86,12 +85,11 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 				r.check(plant(victim, path))
 			}
 			replant()
-			r.run("a", pieces)
-			r.wantHits("a", pieces, size(pieces))
+			r.wantHealed("a", pieces)
 			d := r.open()
 			replant()
 			r.check(d.Purge(VolumeID("a")))
-			if _, err := os.Stat(victim + ".absent"); err == nil || string(r.read(victim)) != "precious" {
+			if _, err := os.Stat(victim + ".absent"); err == nil || string(read(victim)) != "precious" {
 				t.Errorf("a link planted as %s was followed", name)
 			}
 		}
@@ -99,7 +97,7 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 }
 
 func TestDirectoryMayBeASymlink(t *testing.T) {
-	r, pieces := warmRig(t, 10)
+	r, pieces := warmRig(t, 0, files(1, 10, 1, KiB, Small))
 	r.check(os.Symlink(r.path, r.path+".link"))
 	r.path += ".link"
 	r.wantHits("a", pieces, size(pieces))
@@ -107,7 +105,7 @@ func TestDirectoryMayBeASymlink(t *testing.T) {
 
 func TestMistypedHomeDirectoryIsLeftAsItWas(t *testing.T) {
 	r := newRig(t, MiB)
-	r.check(errors.Join(os.Mkdir(r.path, 0o700), os.Chmod(r.path, 0o755)))
+	r.check(os.Mkdir(r.path, 0o700), os.Chmod(r.path, 0o755))
 	theirs := []string{"notes.cache", "warmdump-notes.index", "big"}
 	for _, name := range theirs {
 		r.write(filepath.Join(r.path, name), noise())
@@ -116,8 +114,7 @@ func TestMistypedHomeDirectoryIsLeftAsItWas(t *testing.T) {
 		t.Errorf("OpenExisting: %v", err)
 	}
 	pieces := files(1, 10, 1, KiB, Small)
-	r.run("a", pieces)
-	r.wantHits("a", pieces, size(pieces))
+	r.wantHealed("a", pieces)
 	r.check(r.open().Purge(VolumeID("a")))
 	r.wantMode(r.path, fs.ModeDir|0o755)
 	if left, err := os.ReadDir(r.path); err != nil || len(left) != len(theirs)+1 { // The budget file is left too.

@@ -35,22 +35,18 @@ type Read struct {
 // Read fetches records, merging neighbours into single reads. The entry of a
 // damaged record is dropped, so that the next Store writes it anew.
 func (v *Volume) Read(reads []Read) {
-	wanted := make([]*Read, 0, len(reads))
+	wanted, entries := make([]*Read, 0, len(reads)), make([]Entry, 0, len(reads))
+	var bytes int64
 	for i := range reads {
 		r := &reads[i]
 		if r.OK = false; r.Entry.Length != 0 && len(r.Into) == int(r.Entry.Length) {
-			wanted = append(wanted, r)
+			wanted, entries = append(wanted, r), append(entries, r.Entry)
+			bytes += int64(r.Entry.Size)
 		}
 	}
 	v.with(func(s *session) error {
-		entries, today := make([]Entry, len(wanted)), v.dir.today()
 		var changes []index.Change
-		var bytes int64
-		for i, r := range wanted {
-			entries[i] = r.Entry
-			bytes += int64(r.Entry.Size)
-		}
-		keepPages := s.bytesRead.Add(bytes) < pageCacheShare
+		keepPages, today := s.bytesRead.Add(bytes) < pageCacheShare, v.dir.today()
 		damaged, err := s.fetch(entries, keepPages, s.lookup, func(i int, e Entry, record []byte) bool {
 			r := wanted[i]
 			if r.OK = decodeRecord(r.Into, record, e); r.OK && (r.Reclassed || daysSince(e.Used, today) >= touchDays) {
@@ -102,7 +98,7 @@ func (c *cacheFile) fetch(entries []Entry, keepPages bool, lookup lookupFunc,
 		places = places[:0]
 		for n, i := range failed {
 			switch now := current[n]; {
-			case !sameBytes(now, entries[i]):
+			case !sameBytes(now, entries[i]): // The record was evicted or replaced.
 			case now.Offset != entries[i].Offset, attempt == 0: // The record may have been dropped and stored again at the same offset.
 				entries[i], places = now, append(places, i)
 			default:

@@ -62,14 +62,6 @@ func (b *batch) holdsBatches(times int) bool {
 	return len(b.changes) >= times*batchEntries || b.bytes >= int64(times)*batchBytes
 }
 
-func (b *batch) wrote(e extent) {
-	if b.bytes == 0 {
-		b.written = e
-	}
-	b.written = extent{min(b.written.from, e.from), max(b.written.to, e.to)}
-	b.bytes += e.size()
-}
-
 func newSession(v *Volume, c *cacheFile, afterStall bool) *session {
 	s := &session{cacheFile: c, volume: v, began: time.Now(), afterStall: afterStall}
 	s.taken.L = &s.mu
@@ -93,8 +85,10 @@ func (s *session) queue(changes []index.Change, written extent) {
 		}
 		s.pending.changes[change.Key] = change
 	}
-	if written.size() > 0 {
-		s.pending.wrote(written)
+	if b := &s.pending; written.size() > 0 {
+		earlier := cmp.Or(b.written, written)
+		b.written = extent{min(earlier.from, written.from), max(earlier.to, written.to)}
+		b.bytes += written.size()
 	}
 	if s.timer == nil {
 		s.timer = time.AfterFunc(min(max(time.Since(s.began)/10, minBatchAge), maxBatchAge), func() {
@@ -126,17 +120,14 @@ func combine(earlier, later index.Change) index.Change {
 
 // lookup returns entries as they will be once everything is committed.
 func (s *session) lookup(keys []Key, into []Entry) error {
-	type edit struct {
-		at     int
-		change index.Change
-	}
 	// The batches are read before the index, so that a concurrent commit cannot hide a change from both.
-	var edits []edit
+	var edits []index.Change
+	var places []int
 	s.mu.Lock()
 	for _, changes := range []map[Key]index.Change{s.inFlight, s.pending.changes} {
 		for i := 0; i < len(keys) && len(changes) > 0; i++ {
 			if change, ok := changes[keys[i]]; ok {
-				edits = append(edits, edit{i, change})
+				edits, places = append(edits, change), append(places, i)
 			}
 		}
 	}
@@ -144,8 +135,8 @@ func (s *session) lookup(keys []Key, into []Entry) error {
 	if err := s.index.Lookup(keys, into); err != nil {
 		return err
 	}
-	for _, e := range edits {
-		into[e.at] = e.change.On(into[e.at])
+	for n, i := range places {
+		into[i] = edits[n].On(into[i])
 	}
 	return nil
 }

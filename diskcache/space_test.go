@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
@@ -38,7 +37,7 @@ func TestLoopLargerThanTheBudget(t *testing.T) {
 	if total(hits) < budget*85/100 || counts.WrittenBytes > budget/100 || counts.Refused == 0 {
 		t.Errorf("hits %v, counters %+v", hits, counts)
 	}
-	r.wantWarnings(0)
+	r.wantWarnings()
 	r.wantIntact()
 }
 
@@ -79,7 +78,7 @@ func TestWhatIsLongUnusedMakesWay(t *testing.T) {
 	used, idle, fresh := files(1, 20, 1, 100*KiB, Large), files(100, 25, 1, 100*KiB, Small), files(200, 50, 1, 100*KiB, Large)
 	alive := aliveIn(slices.Concat(used, idle, fresh))
 	run := func(pieces []piece) int64 {
-		v := r.open().Volume("a")
+		v := r.volume()
 		defer v.Close()
 		v.SetAlive(alive)
 		return total(pass(t, v, pieces))
@@ -87,7 +86,7 @@ func TestWhatIsLongUnusedMakesWay(t *testing.T) {
 	r.run("forgotten", files(1, 25, 1, 100*KiB, Metadata))
 	run(slices.Concat(used, idle))
 	for range 3 {
-		r.wait(unusedDays / 2)
+		r.days.Add(unusedDays / 2)
 		run(used)
 	}
 	run(fresh)
@@ -107,54 +106,45 @@ func TestSmallerBudgetTakesEffectAtOnceAndIsRemembered(t *testing.T) {
 	for _, budget := range []int64{6 * MiB, 3 * MiB, 1500 * KiB, 300 * KiB, 100 * KiB, 20 * KiB} {
 		r.options.Budget = budget
 		d := r.open()
-		if used := du(r.path); used > budget || budget >= MiB && used < budget/2 {
-			t.Errorf("%d bytes under a budget of %d", used, budget)
-		}
-		if budget >= MiB {
+		if r.wantUsed(0, budget); budget >= MiB {
+			r.wantUsed(budget/2, budget)
 			v := d.Volume("b")
-			if hits := pass(t, v, pieces[48:]); hits[Metadata] != 100*KiB {
-				t.Errorf("budget %d: only %v of the directories were kept", budget, hits)
-			}
+			r.wantPass(v, pieces[48:], 100*KiB) // These are the directories.
 			v.Close()
 		}
 		r.wantIntact()
 	}
-	r.wantWarnings(0)
+	r.wantWarnings()
 	r.options.Budget = 0
 	r.wantHits("a", pieces, 0)
-	if lines := r.warnings(); du(r.path) > 20*KiB || len(lines) != 1 || !strings.Contains(lines[0], "budget is too small") {
-		t.Errorf("%d bytes, warnings %q", du(r.path), lines)
-	}
+	r.wantUsed(0, 20*KiB)
+	r.wantWarnings("budget is too small")
 }
 
 func TestSmallerBudgetBindsARunningDump(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 64*MiB)
 	pieces := files(1, 80, 1, 100*KiB, Large)
-	v := r.open().Volume("a")
+	v := r.volume()
 	pass(t, v, pieces[:40])
 	r.options.Budget = 2 * MiB
 	r.open()
 	pass(t, v, pieces[40:])
-	if v.Close(); du(r.path) > 2*MiB {
-		t.Errorf("%d bytes", du(r.path))
-	}
-	r.wantWarnings(1)
+	v.Close()
+	r.wantUsed(0, 2*MiB)
+	r.wantWarnings("purged or replaced")
 }
 
 func TestLeavesATenthOfTheFileSystem(t *testing.T) {
 	r := newRig(t, 0)
 	others := int64(86 * MiB)
 	r.options.space = func(int) (int64, int64, error) { return 100 * MiB, 100*MiB - others - du(r.path), nil }
-	pieces := files(1, 80, 1, 100*KiB, Large)
-	r.run("a", pieces)
-	if used, lines := du(r.path), r.warnings(); used > 4*MiB || used < 3*MiB || len(lines) != 1 || !strings.Contains(lines[0], "10% free") {
-		t.Errorf("%d bytes, warnings %q", used, lines)
-	}
+	r.run("a", files(1, 80, 1, 100*KiB, Large))
+	r.wantUsed(3*MiB, 4*MiB)
+	r.wantWarnings("10% free")
 	others = 88 * MiB
-	if r.open(); du(r.path) > 2*MiB {
-		t.Errorf("%d bytes after others took more", du(r.path))
-	}
+	r.open()
+	r.wantUsed(0, 2*MiB)
 }
 
 func TestNewVolumesFindRoomInAFullCache(t *testing.T) {
@@ -168,7 +158,7 @@ func TestNewVolumesFindRoomInAFullCache(t *testing.T) {
 	for i := range 8 {
 		r.wantHits(fmt.Sprint(i), small, size(small))
 	}
-	r.wantWarnings(0)
+	r.wantWarnings()
 }
 
 func TestIndexOfTinyRecordsStaysInTheBudgetAndShrinks(t *testing.T) {
@@ -181,11 +171,9 @@ func TestIndexOfTinyRecordsStaysInTheBudgetAndShrinks(t *testing.T) {
 		t.Errorf("hits %v", hits)
 	}
 	r.run("a", pieces[:100])
-	if used := du(r.path); used > 128*KiB {
-		t.Errorf("%d bytes for 100 records", used)
-	}
+	r.wantUsed(0, 128*KiB)
 	r.wantHits("a", pieces[:100], 1000)
-	r.wantWarnings(0)
+	r.wantWarnings()
 }
 
 // changeSome changes one object in twenty, and replaces half of those by new ones.
@@ -229,9 +217,9 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 			p.hits[i] += total(hits) / length
 			p.all += total(hits) / length
 			p.written += counts.WrittenBytes / length
-			p.index += r.sizeOf(r.file(fmt.Sprint(i), indexSuffix)) / length
+			p.index += sizeOf(r.file(fmt.Sprint(i), indexSuffix)) / length
 		}
-		r.wait(1)
+		r.days.Add(1)
 	}
 	for i, p := range periods[1:] {
 		t.Logf("from night %d: %.1f%% of the budget hit, %v; indexes %d; wrote %.1f%% a night", (i+1)*length,
@@ -241,7 +229,7 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 			t.Errorf("period %d: %+v, after %+v", i+1, p, periods[1])
 		}
 	}
-	r.wantWarnings(0)
+	r.wantWarnings()
 	r.wantIntact()
 }
 
@@ -252,17 +240,15 @@ func TestPurgeUnderARunningDump(t *testing.T) {
 	v := d.Volume("a")
 	pass(t, v, pieces[:20])
 	v.Commit()
-	held, err := os.Open(v.Files()[0])
-	r.check(err)
+	held := must(os.Open(r.file("a", dataSuffix)))
 	defer held.Close()
 	r.check(d.Purge(VolumeID("a")))
-	if info, err := held.Stat(); err != nil || info.Size() != 0 {
-		t.Errorf("the open file still has %d bytes, %v", info.Size(), err)
+	if size := must(held.Stat()).Size(); size != 0 {
+		t.Errorf("the open file still has %d bytes", size)
 	}
-	hits := pass(t, v, pieces)
-	v.Close()
-	if list, err := d.List(); err != nil || len(list.Volumes) != 0 || total(hits) != 0 {
-		t.Errorf("hits %v, then %+v, %v", hits, list, err)
+	r.wantPass(v, pieces, 0)
+	if v.Close(); len(must(d.List()).Volumes) != 0 {
+		t.Error("the volume came back")
 	}
-	r.wantWarnings(1)
+	r.wantWarnings("purged or replaced")
 }

@@ -2,6 +2,7 @@ package diskcache
 
 import (
 	"encoding/json"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -28,17 +29,6 @@ func (r Run) HitRate() float64 {
 	return float64(hits) / float64(max(hits+r.MissBytes, 1))
 }
 
-func (r *Run) add(other Run, sign int64) {
-	r.SourceReads += sign * other.SourceReads
-	r.SourceBytes += sign * other.SourceBytes
-	r.RAMHits += sign * other.RAMHits
-	r.RAMHitBytes += sign * other.RAMHitBytes
-	r.DiskHits += sign * other.DiskHits
-	r.DiskHitBytes += sign * other.DiskHitBytes
-	r.Misses += sign * other.Misses
-	r.MissBytes += sign * other.MissBytes
-}
-
 // Counters say what the disk tier did. Refused items found no room, obsolete records were dropped because their object
 // changed, and evicted ones to make room. Damaged counts records and parts of the index. Bytes are counted before
 // compression, except WrittenBytes, which is what went to the cache file and includes moved records.
@@ -55,17 +45,14 @@ type Counters struct {
 	Damaged       int64 `json:"damaged"`
 }
 
-func (c *Counters) add(other Counters, sign int64) {
-	c.Stored += sign * other.Stored
-	c.StoredBytes += sign * other.StoredBytes
-	c.WrittenBytes += sign * other.WrittenBytes
-	c.Refused += sign * other.Refused
-	c.RefusedBytes += sign * other.RefusedBytes
-	c.Obsolete += sign * other.Obsolete
-	c.ObsoleteBytes += sign * other.ObsoleteBytes
-	c.Evicted += sign * other.Evicted
-	c.EvictedBytes += sign * other.EvictedBytes
-	c.Damaged += sign * other.Damaged
+// addCounts adds sign times each integer field of other to the same field of sum.
+func addCounts[T Run | Counters](sum *T, other T, sign int64) {
+	to, from := reflect.ValueOf(sum).Elem(), reflect.ValueOf(other)
+	for i := range to.NumField() {
+		if field := to.Field(i); field.CanInt() {
+			field.SetInt(field.Int() + sign*from.Field(i).Int())
+		}
+	}
 }
 
 // counterSet collects Counters, and the kinds of damage that were found, from any goroutine.
@@ -80,7 +67,7 @@ type counterSet struct {
 func (c *counterSet) add(other Counters) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.sum.add(other, 1)
+	addCounts(&c.sum, other, 1)
 }
 
 func (c *counterSet) total() Counters {

@@ -3,7 +3,7 @@ package diskcache
 import (
 	"errors"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -51,7 +51,6 @@ func (s *session) store(items []Item) error {
 		records = buffer[:0]
 		entries []Entry // There is one entry for each record in the buffer.
 		changes []index.Change
-		counts  Counters
 		today   = s.dir.today()
 	)
 	flush := func() error {
@@ -74,7 +73,7 @@ func (s *session) store(items []Item) error {
 			continue
 		}
 		if old.Length != 0 {
-			counts.add(Counters{Obsolete: 1, ObsoleteBytes: int64(old.Length)}, 1)
+			s.counters.add(Counters{Obsolete: 1, ObsoleteBytes: int64(old.Length)})
 			changes = append(changes, index.Change{Entry: old, Op: index.Remove})
 			if old.Version == e.Version {
 				if err := s.revoke(old); err != nil {
@@ -83,7 +82,7 @@ func (s *session) store(items []Item) error {
 			}
 		}
 		if !admitted {
-			counts.add(Counters{Refused: 1, RefusedBytes: int64(len(item.Data))}, 1)
+			s.counters.add(Counters{Refused: 1, RefusedBytes: int64(len(item.Data))})
 			continue
 		}
 		if len(records)+recordSpace(item.Data) > bufferSize {
@@ -94,7 +93,6 @@ func (s *session) store(items []Item) error {
 		records = appendRecord(records, &e, item.Data)
 		entries = append(entries, e)
 	}
-	s.counters.add(counts)
 	if err := flush(); err != nil {
 		return err
 	}
@@ -167,16 +165,12 @@ func (c *cacheFile) wipeHeader(e Entry, lookup lookupFunc) (extent, error) {
 }
 
 // beginWriting takes the cache file's flock, shared, or returns errBusy after wait. It needs s.writing.
-func (s *session) beginWriting(wait time.Duration) error {
-	if s.holdsLock {
-		return nil
+func (s *session) beginWriting(wait time.Duration) (err error) {
+	if !s.holdsLock {
+		err = s.lock(unix.LOCK_SH, wait)
+		s.holdsLock = err == nil
 	}
-	if err := s.lock(unix.LOCK_SH, wait); err != nil {
-		return err
-	}
-	s.holdsLock = true
-	s.index.Forget()
-	return nil
+	return err
 }
 
 // append writes the records that there is room for, and queues their entries.
@@ -186,7 +180,6 @@ func (s *session) append(records []byte, entries []Entry) error {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	var counts Counters
 	for len(entries) > 0 {
 		first := entries[0]
 		if s.admission.admits(first.Class) && s.region.size() < int64(first.Size) {
@@ -195,16 +188,17 @@ func (s *session) append(records []byte, entries []Entry) error {
 			}
 		}
 		var puts []index.Change
+		var plainBytes int64
 		written := extent{s.region.from, s.region.from}
 		for _, e := range entries {
 			if e.Offset = written.to; e.End() > s.region.to || !s.admission.admits(e.Class) {
 				break
 			}
 			puts, written.to = append(puts, index.Change{Entry: e}), e.End()
-			counts.add(Counters{Stored: 1, StoredBytes: int64(e.Length)}, 1)
+			plainBytes += int64(e.Length)
 		}
 		if len(puts) == 0 {
-			counts.add(Counters{Refused: 1, RefusedBytes: int64(first.Length)}, 1)
+			s.counters.add(Counters{Refused: 1, RefusedBytes: int64(first.Length)})
 			records, entries = records[first.Size:], entries[1:]
 			continue
 		}
@@ -213,9 +207,9 @@ func (s *session) append(records []byte, entries []Entry) error {
 		}
 		s.region.from = written.to
 		s.queue(puts, written)
+		s.counters.add(Counters{Stored: int64(len(puts)), StoredBytes: plainBytes})
 		records, entries = records[written.size():], entries[len(puts):]
 	}
-	s.counters.add(counts)
 	return nil
 }
 
@@ -254,23 +248,17 @@ func (s *session) reserve(need int64) error {
 	return nil
 }
 
-// admission records which classes are being refused, so that refusing an item needs no I/O.
-type admission struct {
-	mu    sync.Mutex
-	until [index.Classes]time.Time
-}
+// admission holds the time until which each class is refused, so that refusing an item needs no I/O.
+type admission [index.Classes]atomic.Pointer[time.Time]
 
 // refuse starts refusing a class, and all less valuable ones.
 func (a *admission) refuse(class Class) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	for ; class < index.Classes; class++ {
-		a.until[class] = time.Now().Add(refusalPeriod)
+		a[class].Store(new(time.Now().Add(refusalPeriod)))
 	}
 }
 
 func (a *admission) admits(class Class) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.until[class].IsZero() || time.Now().After(a.until[class])
+	until := a[class].Load()
+	return until == nil || time.Now().After(*until)
 }

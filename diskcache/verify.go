@@ -33,14 +33,12 @@ type Comparer func(check func(key Key, version uint64, data []byte)) error
 func (d *Dir) Verify(id string, compare Comparer) (Verdict, error) {
 	var verdict Verdict
 	counters := new(counterSet)
-	var sourceErr error
+	var sourceErr error // It is kept apart, so that maintain does not take it for a fault of the cache.
 	err := d.maintain(id, counters, func(c *cacheFile) error {
 		if err := c.verifyRecords(&verdict); err != nil || compare == nil {
 			return err
 		}
-		var err error
-		sourceErr, err = c.compare(&verdict, compare)
-		return err
+		return c.compare(&verdict, func(check func(Key, uint64, []byte)) { sourceErr = compare(check) })
 	})
 	verdict.Damaged, verdict.Problems = counters.total().Damaged, counters.problems()
 	return verdict, cmp.Or(d.describe(err), sourceErr)
@@ -75,10 +73,10 @@ func (c *cacheFile) verifyRecords(verdict *Verdict) error {
 }
 
 // compare drops the records that have the source's version but not its bytes.
-func (c *cacheFile) compare(verdict *Verdict, compare Comparer) (sourceErr, err error) {
+func (c *cacheFile) compare(verdict *Verdict, readSource func(check func(Key, uint64, []byte))) (err error) {
 	var stale []Entry
 	found := []Entry{{}}
-	sourceErr = compare(func(key Key, version uint64, data []byte) {
+	readSource(func(key Key, version uint64, data []byte) {
 		if err == nil {
 			err = c.index.Lookup([]Key{key}, found)
 		}
@@ -97,14 +95,13 @@ func (c *cacheFile) compare(verdict *Verdict, compare Comparer) (sourceErr, err 
 	if err == nil && len(stale) > 0 {
 		err = c.dropStale(stale)
 	}
-	return sourceErr, err
+	return err
 }
 
 func (c *cacheFile) dropStale(stale []Entry) error {
 	if err := c.lock(unix.LOCK_SH, c.dir.timeout/2); err != nil {
 		return err
 	}
-	c.index.Forget()
 	var drops []index.Change
 	for _, e := range stale {
 		wiped, err := c.wipeHeader(e, c.index.Lookup)

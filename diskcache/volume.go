@@ -38,7 +38,7 @@ type Volume struct {
 	pause  time.Duration
 
 	reporting        sync.Mutex
-	reportedRun      Run // These two have already been added to the totals in the status.
+	reportedRun      Run // The totals in the status already include reportedRun and reportedCounters.
 	reportedCounters Counters
 }
 
@@ -46,7 +46,7 @@ type Volume struct {
 func (d *Dir) Volume(name string) *Volume {
 	v := &Volume{dir: d, name: name}
 	v.counters.onDamage = func(what string) {
-		v.warn(fmt.Sprintf("cache file %s: %s; reading from the source instead", v.Files()[0], what))
+		v.warn(fmt.Sprintf("cache file %s: %s; reading from the source instead", d.pathOf(VolumeID(name), dataSuffix), what))
 	}
 	c, err := v.openFile()
 	if isShortage(err) {
@@ -81,7 +81,7 @@ func (v *Volume) openFile() (*cacheFile, error) {
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return c, err
 		}
-		return v.dir.createFile(v.name, &v.counters)
+		return v.dir.createFile(v.name, nil, &v.counters)
 	})
 }
 
@@ -156,7 +156,7 @@ func (v *Volume) resume(lost *cacheFile, pause time.Duration) {
 	}
 }
 
-// adopt starts a session on a reopened file, unless it is another file than the one that was lost or has another state.
+// adopt starts a session on a reopened file, provided that it has the epoch and the state of the file that was lost.
 func (v *Volume) adopt(c, lost *cacheFile) bool {
 	v.stateMu.Lock()
 	defer v.stateMu.Unlock()
@@ -196,11 +196,6 @@ func (v *Volume) giveUp(err error) {
 }
 
 func (v *Volume) warn(line string) { v.warning.Do(func() { v.dir.options.Warn(line) }) }
-
-// Files returns the paths of the cache file and the index.
-func (v *Volume) Files() []string {
-	return []string{v.dir.pathOf(VolumeID(v.name), dataSuffix), v.dir.pathOf(VolumeID(v.name), indexSuffix)}
-}
 
 // withState runs work that reads or changes the state. If the work is not done, the client and the file may disagree on
 // which state the records belong to, so the volume never comes back into use.
@@ -254,14 +249,7 @@ func (v *Volume) Reset() {
 		if err := cmp.Or(s.checkLength(headerSize), err); err != nil {
 			return nil, err
 		}
-		c, err := v.dir.createFile(v.name, &v.counters)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := c.data.WriteAt(slots, stateSlot.from); err != nil {
-			return nil, errors.Join(err, c.data.Close())
-		}
-		return c, nil
+		return v.dir.createFile(v.name, slots, &v.counters)
 	})
 	if err != nil {
 		v.giveUp(err)
@@ -302,10 +290,10 @@ func (v *Volume) report(s *session, run *Run, pid int) error {
 	v.reportedCounters = v.Counters()
 	newRun, newCounters := v.reportedRun, v.reportedCounters
 	return s.editStatus(func(st *status) {
-		st.AllRuns.add(oldRun, -1)
-		st.AllRuns.add(newRun, 1)
-		st.Counters.add(oldCounters, -1)
-		st.Counters.add(newCounters, 1)
+		addCounts(&st.AllRuns, oldRun, -1)
+		addCounts(&st.AllRuns, newRun, 1)
+		addCounts(&st.Counters, oldCounters, -1)
+		addCounts(&st.Counters, newCounters, 1)
 		st.LastUse = v.dir.options.now()
 		if run != nil || newRun.Kind != "" {
 			st.LastRun, st.LastCounters = newRun, newCounters

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/warmdump/warmdump/index"
+	"github.com/warmdump/warmdump/ufs/ufstest/testenv"
 )
 
 func TestSecondRunIsWarmAndWritesNothing(t *testing.T) {
@@ -15,17 +18,15 @@ func TestSecondRunIsWarmAndWritesNothing(t *testing.T) {
 	pieces := append(mixed(seeded(1), 6*MiB, 256*KiB), files(1e6, 2, 2, MaxItem, Large)...)
 	r.wantHits("a", pieces, 0)
 	r.options.before = onSteps(func() error { t.Error("a warm run wrote"); return nil }, stepWrite, stepIndexCommit, stepSync, stepGrow)
-	r.wait(1)
+	r.days.Add(1)
 	r.wantHits("a", pieces, size(pieces))
-	r.wantWarnings(0)
+	r.wantWarnings()
 	r.wantIntact()
 }
 
 func TestSmallRecordsArePackedAndReadInBulk(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 4000, 1, 200, Small)
-	r.run("a", pieces)
-	if got, want := r.sizeOf(r.file("a", dataSuffix)), int64(headerSize+4000*(200+recordHeader)); got != want {
+	r, pieces := warmRig(t, 0, files(1, 4000, 1, 200, Small))
+	if got, want := sizeOf(r.file("a", dataSuffix)), int64(headerSize+4000*(200+recordHeader)); got != want {
 		t.Errorf("the cache file has %d bytes, want %d", got, want)
 	}
 	reads := r.countSteps(stepRead)
@@ -38,8 +39,7 @@ func TestCompressesWhenThatPays(t *testing.T) {
 	r := newRig(t, 0)
 	pieces := files(1, 2, 1, 64*KiB, Small)
 	pieces[0].text = true
-	v := r.open().Volume("a")
-	defer v.Close()
+	v := r.volume()
 	store(v, pieces)
 	if e := lookup(v, pieces); e[0].Size > KiB || e[1].Size != 64*KiB+recordHeader {
 		t.Errorf("records of %d and %d bytes", e[0].Size, e[1].Size)
@@ -47,9 +47,7 @@ func TestCompressesWhenThatPays(t *testing.T) {
 }
 
 func TestSameBytesOnlyRenewTheStamp(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 10, 2, 10*KiB, Large)
-	r.run("a", pieces)
+	r, pieces := warmRig(t, 0, files(1, 10, 2, 10*KiB, Large))
 	for i := range pieces {
 		pieces[i].stamp = 7
 	}
@@ -60,26 +58,10 @@ func TestSameBytesOnlyRenewTheStamp(t *testing.T) {
 	r.wantHits("a", pieces, size(pieces))
 }
 
-func TestRefreshedBytesDoNotComeBackWithAnOldIndex(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 10, 1, 10*KiB, Small)
-	r.run("a", pieces)
-	old := r.read(r.file("a", indexSuffix))
-	pieces[3].edit = 1
-	v := r.open().Volume("a")
-	store(v, pieces)
-	v.Close()
-	r.write(r.file("a", indexSuffix), old)
-	r.wantHits("a", pieces, size(pieces)-10*KiB)
-}
-
 func TestRefusedItemRemovesItsOldEntry(t *testing.T) {
-	r := newRig(t, 512*KiB)
-	pieces := files(1, 1, 1, KiB, Large)
-	r.run("a", pieces)
+	r, pieces := warmRig(t, 512*KiB, files(1, 1, 1, KiB, Large))
 	pieces[0].version, pieces[0].length = 2, MaxItem
-	v := r.open().Volume("a")
-	defer v.Close()
+	v := r.volume()
 	store(v, pieces)
 	v.Commit()
 	if e := lookup(v, pieces)[0]; e.Length != 0 || v.Counters().Refused != 1 {
@@ -91,7 +73,7 @@ func TestUnconfirmedEntriesAreNeverIndexed(t *testing.T) {
 	r := newRig(t, 0)
 	pieces := files(0, 100, 2, KiB, Small)
 	seeded(1).Shuffle(len(pieces), func(i, j int) { pieces[i], pieces[j] = pieces[j], pieces[i] })
-	v := r.open().Volume("a")
+	v := r.volume()
 	v.SetConfirm(func(keys []Key, versions []uint64, keep []bool) {
 		if !slices.IsSortedFunc(keys, Key.Compare) || versions[0] != 1 {
 			t.Errorf("asked about %v, %v", keys, versions)
@@ -106,11 +88,9 @@ func TestUnconfirmedEntriesAreNeverIndexed(t *testing.T) {
 }
 
 func TestCommitsHappenByThemselves(t *testing.T) {
-	bubble(t, func(r *rig) {
+	bubble(t, 0, nil, func(r *rig) {
 		pieces := files(1, 10, 1, KiB, Small)
-		writer := r.open().Volume("a")
-		defer writer.Close()
-		store(writer, pieces)
+		store(r.volume(), pieces)
 		time.Sleep(maxBatchAge)
 		r.wantHits("a", pieces, size(pieces))
 	})
@@ -122,23 +102,21 @@ func TestStoreDoesNotWaitForSyncs(t *testing.T) {
 	began := sync.OnceFunc(func() { close(syncing) })
 	r.options.before = onSteps(func() error { began(); <-release; return nil }, stepSync)
 	pieces := files(1, 100, 1, 40*KiB, Small)
-	v := r.open().Volume("a")
+	v := r.volume()
 	store(v, pieces[:1])
 	<-syncing
-	if pass(t, v, pieces); total(pass(t, v, pieces)) != size(pieces) {
-		t.Error("uncommitted records were not served")
-	}
+	pass(t, v, pieces)
+	r.wantPass(v, pieces, size(pieces))
 	close(release)
 	v.Close()
-	r.wantWarnings(0)
+	r.wantWarnings()
 }
 
 func TestStateAndReset(t *testing.T) {
 	r := newRig(t, 0)
 	pieces := files(1, 100, 1, 10*KiB, Small)
 	state := bytes.Repeat([]byte("notes..."), KiB)
-	d := r.open()
-	v, other := d.Volume("a"), d.Volume("a")
+	v, other := r.volume(), r.volume()
 	if v.State() != nil {
 		t.Error("a new volume has a state")
 	}
@@ -147,24 +125,17 @@ func TestStateAndReset(t *testing.T) {
 	v.Commit()
 	store(v, pieces[50:])
 	v.Reset()
-	if size := r.sizeOf(v.Files()[0]); size != headerSize || !bytes.Equal(v.State(), state) {
+	if size := sizeOf(r.file("a", dataSuffix)); size != headerSize || !bytes.Equal(v.State(), state) {
 		t.Errorf("after Reset: %d bytes, and %d of state", size, len(v.State()))
 	}
 	store(other, pieces)
 	other.Close()
-	r.wantWarnings(1)
-	if hits := pass(t, v, pieces); total(hits) != 0 {
-		t.Errorf("%v hit after Reset", hits)
-	}
+	r.wantWarnings("purged or replaced")
+	r.wantPass(v, pieces, 0)
 	v.Close()
 	r.wantHits("a", pieces, size(pieces))
 
-	raw := r.read(v.Files()[0])
-	raw[stateSlot.from+100] ^= 1
-	r.write(v.Files()[0], raw)
-	v = d.Volume("a")
-	defer v.Close()
-	if v.State() != nil {
+	if r.flipBit(stateSlot.from + 100); r.volume().State() != nil {
 		t.Error("a damaged state was returned")
 	}
 }
@@ -172,7 +143,7 @@ func TestStateAndReset(t *testing.T) {
 func TestOnlyTheLatestRunDecidesWhatIsDead(t *testing.T) {
 	r := newRig(t, 0)
 	pieces := files(1, 10, 1, KiB, Small)
-	mount := r.open().Volume("a")
+	mount := r.volume()
 	mount.SetAlive(func(uint64, uint64) bool { return false })
 	r.run("a", pieces)
 	mount.Close()
@@ -180,18 +151,15 @@ func TestOnlyTheLatestRunDecidesWhatIsDead(t *testing.T) {
 }
 
 func TestRecordsThatMovedSinceLookupAreStillRead(t *testing.T) {
-	r := newRig(t, 0)
-	pieces := files(1, 100, 1, 10*KiB, Small)
-	r.run("a", pieces)
-	reader := r.open().Volume("a")
-	defer reader.Close()
+	r, pieces := warmRig(t, 0, files(1, 100, 1, 10*KiB, Small))
+	reader := r.volume()
 	entries := lookup(reader, pieces)
 	r.run("a", pieces[60:])
 	reads := []Read{{Entry: entries[0], Into: make([]byte, 10*KiB)}, {Entry: entries[99], Into: make([]byte, 10*KiB)}}
 	if reader.Read(reads); reads[0].OK || !reads[1].OK || !bytes.Equal(reads[1].Into, pieces[99].data()) {
 		t.Errorf("the dead record: %v; the moved one: %v", reads[0].OK, reads[1].OK)
 	}
-	r.wantWarnings(0)
+	r.wantWarnings()
 }
 
 func TestListShowsARunUnderWay(t *testing.T) {
@@ -199,13 +167,7 @@ func TestListShowsARunUnderWay(t *testing.T) {
 	name := "/dev/" + strings.Repeat("x", 100) + "\x1b\xff"
 	pieces := slices.Concat(files(1, 3, 1, 512, Metadata), files(10, 2, 4, KiB, Large))
 	d := r.open()
-	show := func() Details {
-		list, err := d.List()
-		r.check(err)
-		details, err := d.Show(list.Volumes[0])
-		r.check(err)
-		return details
-	}
+	show := func() Details { return must(d.Show(must(d.List()).Volumes[0])) }
 	for run := int64(1); run <= 2; run++ {
 		v := d.Volume(name)
 		pass(t, v, pieces)
@@ -225,7 +187,7 @@ func TestListShowsARunUnderWay(t *testing.T) {
 }
 
 func TestVerifyDropsWhatDiffersFromTheSource(t *testing.T) {
-	r, pieces := warmRig(t, 10)
+	r, pieces := warmRig(t, 0, files(1, 10, 1, KiB, Small))
 	pieces[2].edit, pieces[5].version = 1, 2
 	for _, want := range []Verdict{{Records: 10, Compared: 9, Stale: 1}, {Records: 9, Compared: 8}} {
 		got, err := r.open().Verify(VolumeID("a"), func(check func(Key, uint64, []byte)) error {
@@ -245,14 +207,13 @@ func TestVerifyDropsWhatDiffersFromTheSource(t *testing.T) {
 // and the largest stride makes the lookups random.
 func BenchmarkLookup(b *testing.B) {
 	for _, parts := range []uint64{1, 5000} {
-		d, err := OpenDir(b.TempDir(), Options{})
-		if err != nil {
-			b.Fatal(err)
+		d := must(OpenDir(b.TempDir(), Options{}))
+		v, puts := d.Volume("a"), make([]index.Change, 500_000)
+		for i := range uint64(len(puts)) {
+			key := Key{Object: 1 + i/parts*2, Part: i % parts * 2}
+			puts[i].Entry = Entry{Key: key, Version: key.Object, Offset: headerSize, Size: 1, Length: 1}
 		}
-		v, puts := d.Volume("a"), entries(1, 500_000, parts)
-		if err := v.current.Load().index.Apply(puts); err != nil {
-			b.Fatal(err)
-		}
+		testenv.Must(b, v.current.Load().index.Apply(puts))
 		for _, stride := range []int{1, 100, 190_979} {
 			b.Run(fmt.Sprintf("parts=%d/stride=%d", parts, stride), func(b *testing.B) {
 				for i, found := 0, []Entry{{}}; b.Loop(); i++ {

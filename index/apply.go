@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -52,10 +53,10 @@ func (x *Index) update(step int64, fn func(*tree) error) error {
 
 // apply rewrites at most the given number of values, and returns how many of the changes it has made.
 func (t *tree) apply(changes []Change, values int) (int, error) {
-	var writes []storedValue // A value without data is deleted.
 	var old, merged []Entry
+	var failed error
 	done, end := 0, t.sequence
-	for ; done < len(changes) && values > 0; values-- {
+	for ; done < len(changes) && values > 0 && failed == nil; values-- {
 		var bound Key
 		// A damaged value's bound may be wrong too, so the next value takes over its keys.
 		for key, valid := changes[done].Key, false; !valid && bound != lastKey; key = bound.next() {
@@ -65,7 +66,7 @@ func (t *tree) apply(changes []Change, values int) (int, error) {
 			}
 			bound = value.bound
 			if old, valid = decodeValue(old[:0], bound, value.data); !valid {
-				writes = append(writes, storedValue{bound: bound})
+				failed = cmp.Or(failed, t.store(bound, nil))
 			}
 		}
 		start := done
@@ -78,27 +79,19 @@ func (t *tree) apply(changes []Change, values int) (int, error) {
 		// The remainder joins the last value, so that single insertions do not leave tiny values.
 		rest := merged
 		for ; len(rest) >= valueEntries*3/2; rest = rest[valueEntries:] {
-			last := rest[valueEntries-1].Key
-			writes = append(writes, storedValue{bound: last, data: encodeValue(last, rest[:valueEntries])})
+			failed = cmp.Or(failed, t.store(rest[valueEntries-1].Key, rest[:valueEntries]))
 		}
-		if len(rest) > 0 {
-			writes = append(writes, storedValue{bound: bound, data: encodeValue(bound, rest)})
-		} else {
-			writes = append(writes, storedValue{bound: bound})
-		}
+		failed = cmp.Or(failed, t.store(bound, rest))
 	}
-	for _, w := range writes {
-		var err error
-		if w.data == nil {
-			err = t.bucket.Delete(w.bound.encode())
-		} else {
-			err = t.bucket.Put(w.bound.encode(), w.data)
-		}
-		if err != nil {
-			return 0, err
-		}
+	return done, cmp.Or(failed, t.bucket.SetSequence(end))
+}
+
+// store replaces the value under a bound, or deletes it if there are no entries.
+func (t *tree) store(bound Key, entries []Entry) error {
+	if len(entries) == 0 {
+		return t.bucket.Delete(bound.encode())
 	}
-	return done, t.bucket.SetSequence(end)
+	return t.bucket.Put(bound.encode(), encodeValue(bound, entries))
 }
 
 func merge(into, old []Entry, changes []Change) []Entry {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime/debug"
 
@@ -35,34 +34,28 @@ func (x *Index) transact(write bool, fn func(*tree) error) error {
 }
 
 func (x *Index) runTransaction(file *os.File, write bool, fn func(*tree) error) error {
-	size, err := file.Seek(0, io.SeekEnd)
-	if err != nil {
+	t, err := openTree(file, x.bucket)
+	switch {
+	case err != nil:
 		return err
-	}
-	t := new(tree)
-	if partlyInitialized(file, size) {
-		if write {
-			err = file.Truncate(0)
-		}
-	} else if size != 0 {
-		if t, err = openTree(file, size, x.bucket); err == nil && t.truncated {
-			err = ErrDamaged
-		} else if err == nil && write {
-			err = t.checkFreelist()
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if !write {
+	case t.truncated:
+		return ErrDamaged
+	case !write:
 		return fn(t)
+	case t.size == 0:
+		err = file.Truncate(0) // bbolt initializes only an empty file.
+	default:
+		err = t.checkFreelist()
 	}
-	return x.commit(file, max(size, MinSize), t, fn)
+	if err != nil {
+		return err
+	}
+	return x.commit(file, t, fn)
 }
 
 // commit opens bbolt for one write transaction. Its errors are taken for damage only if they can mean nothing else,
 // since bbolt reports some failed system calls without their errno.
-func (x *Index) commit(file *os.File, maxSize int64, t *tree, fn func(*tree) error) (err error) {
+func (x *Index) commit(file *os.File, t *tree, fn func(*tree) error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		// After a panic the DB is not closed, since its mutexes may still be held.
@@ -73,7 +66,7 @@ func (x *Index) commit(file *os.File, maxSize int64, t *tree, fn func(*tree) err
 	db, err := bbolt.Open(file.Name(), 0, &bbolt.Options{
 		OpenFile:     func(string, int, os.FileMode) (*os.File, error) { return file, nil },
 		PageSize:     pageSize,
-		MaxSize:      int(maxSize),
+		MaxSize:      int(max(t.size, MinSize)),
 		NoStatistics: true,
 	})
 	if err != nil {
@@ -101,11 +94,7 @@ func (x *Index) rebuild() error {
 	defer x.Forget()
 	var values []storedValue
 	err := x.file.Use(true, func(file *os.File) error {
-		size, err := file.Seek(0, io.SeekEnd)
-		if err != nil {
-			return err
-		}
-		t, err := openTree(file, size, x.bucket)
+		t, err := openTree(file, x.bucket)
 		if err == nil {
 			values, err = t.salvage()
 		}

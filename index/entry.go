@@ -17,10 +17,7 @@ var lastKey = Key{math.MaxUint64, math.MaxUint64}
 
 // Compare orders keys by object, then by part.
 func (k Key) Compare(other Key) int {
-	if k.Object != other.Object {
-		return cmp.Compare(k.Object, other.Object)
-	}
-	return cmp.Compare(k.Part, other.Part)
+	return cmp.Or(cmp.Compare(k.Object, other.Object), cmp.Compare(k.Part, other.Part))
 }
 
 func (k Key) next() Key {

@@ -96,7 +96,8 @@ func (x *Index) rangeFor(key Key) (*keyRange, error) {
 	at := slices.IndexFunc(x.ranges, func(r *keyRange) bool { return r.from.Compare(key) <= 0 && key.Compare(r.through) <= 0 })
 	if at < 0 {
 		r := new(keyRange)
-		if err := x.load(r, key, readAhead(x.ranges)); err != nil {
+		// The list is copied because an abandoned load may outlive the lock.
+		if err := x.load(r, key, 1, slices.Clone(x.ranges)); err != nil {
 			return nil, err
 		}
 		at = min(len(x.ranges), maxRanges-1)
@@ -108,24 +109,20 @@ func (x *Index) rangeFor(key Key) (*keyRange, error) {
 	return r, nil
 }
 
-// readAhead returns a function that says how many entries to load from a leaf on. A random lookup loads one value.
-// A sequential one loads four times as much as the range that it follows.
-func readAhead(ranges []*keyRange) func(leaf int) int {
-	ranges = slices.Clone(ranges) // An abandoned load may outlive the caller's lock.
-	return func(leaf int) int {
-		count := 1
-		for _, r := range ranges {
-			if leaf >= r.lastLeaf && leaf <= r.lastLeaf+readAheadLeaves {
-				count = max(count, 4*len(r.entries))
-			}
+// readAhead returns how many entries to load, starting at a leaf. A random lookup loads one value. A sequential one
+// loads four times as much as the range that it follows.
+func readAhead(earlier []*keyRange, leaf int) (count int) {
+	for _, r := range earlier {
+		if leaf >= r.lastLeaf && leaf <= r.lastLeaf+readAheadLeaves {
+			count = max(count, 4*len(r.entries))
 		}
-		return min(count, maxRangeEntries)
 	}
+	return min(count, maxRangeEntries)
 }
 
-// load fills a range with whole values, starting at the one that a key belongs in. It stops once it has as many
-// entries as count asks for, given the first value's leaf.
-func (x *Index) load(r *keyRange, from Key, count func(leaf int) int) error {
+// load fills a range with whole values, starting at the one that a key belongs in. It stops once it has the least
+// number of entries, or more if the range follows an earlier one.
+func (x *Index) load(r *keyRange, from Key, least int, earlier []*keyRange) error {
 	err := x.transact(false, func(t *tree) error {
 		*r = keyRange{from: from, entries: r.entries[:0], loaded: time.Now()}
 		for key, want := from, 1; len(r.entries)+len(r.damaged) < want && r.through != lastKey; key = r.through.next() {
@@ -134,7 +131,7 @@ func (x *Index) load(r *keyRange, from Key, count func(leaf int) int) error {
 				return err
 			}
 			if key == from {
-				want = count(value.leaf)
+				want = max(least, readAhead(earlier, value.leaf))
 				r.entries = slices.Grow(r.entries, want+valueEntries*3/2)
 			}
 			var ok bool
@@ -167,7 +164,7 @@ func (x *Index) Walk(first, last uint64, visit func([]Entry) error) error {
 func (x *Index) walkRanges(first, last uint64, visit func(entries []Entry, damaged []Key) error) error {
 	r := new(keyRange)
 	for from := (Key{Object: first}); from.Object <= last && r.through != lastKey; from = r.through.next() {
-		if err := x.load(r, from, func(int) int { return maxRangeEntries }); err != nil {
+		if err := x.load(r, from, maxRangeEntries, nil); err != nil {
 			return err
 		}
 		entries := slices.DeleteFunc(r.entries, func(e Entry) bool { return e.Compare(from) < 0 || e.Object > last })

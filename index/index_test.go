@@ -60,31 +60,18 @@ func (f *testFile) Damaged() { f.damage++ }
 
 func (f *testFile) size() int64 {
 	info, err := os.Stat(f.path)
-	check(f.t, err)
+	testenv.Must(f.t, err)
 	return info.Size()
-}
-
-func (f *testFile) read() []byte {
-	raw, err := os.ReadFile(f.path)
-	check(f.t, err)
-	return raw
 }
 
 func (f *testFile) write(raw []byte) {
 	f.granted, f.damage = int64(len(raw)), 0
-	check(f.t, os.WriteFile(f.path, raw, 0o600))
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(f.t, os.WriteFile(f.path, raw, 0o600))
 }
 
 func all(t *testing.T, x *Index) (found []Entry) {
 	t.Helper()
-	check(t, x.Walk(0, math.MaxUint64, func(entries []Entry) error {
+	testenv.Must(t, x.Walk(0, math.MaxUint64, func(entries []Entry) error {
 		found = append(found, entries...)
 		return nil
 	}))
@@ -126,14 +113,14 @@ func TestBehavesLikeAMap(t *testing.T) {
 			edits[key] = Change{entryFor(r, key), Op(max(r.IntN(9)-4, 0))}
 		}
 		changes := slices.Collect(maps.Values(edits))
-		check(t, x.Apply(changes))
+		testenv.Must(t, x.Apply(changes))
 		for _, c := range changes {
 			model[c.Key] = c.On(model[c.Key])
 		}
 		keep := func(e Entry) bool { return e.Length != 0 }
 		if from := r.Uint64N(5000); round%8 == 7 {
 			keep = func(e Entry) bool { return e.Length != 0 && e.Object-from > 3000 }
-			check(t, x.Prune(keep))
+			testenv.Must(t, x.Prune(keep))
 		}
 		maps.DeleteFunc(model, func(_ Key, e Entry) bool { return !keep(e) })
 		if want := slices.SortedFunc(maps.Values(model), func(a, b Entry) int { return a.Compare(b.Key) }); !slices.Equal(all(t, x), want) {
@@ -143,7 +130,7 @@ func TestBehavesLikeAMap(t *testing.T) {
 		for i := range keys {
 			keys[i] = someKey()
 		}
-		check(t, x.Lookup(keys, found))
+		testenv.Must(t, x.Lookup(keys, found))
 		for i, key := range keys {
 			if found[i] != model[key] {
 				t.Fatalf("round %d: %v gives %+v, want %+v", round, key, found[i], model[key])
@@ -173,7 +160,7 @@ func TestConditionalChangesKeepANewerEntry(t *testing.T) {
 
 func TestOnlyRisingLookupsReadAhead(t *testing.T) {
 	f, changes := newFile(t), puts(200_000)
-	check(t, New(f, 1, false).Apply(changes))
+	testenv.Must(t, New(f, 1, false).Apply(changes))
 	r := rand.New(rand.NewPCG(1, 1))
 	for name, c := range map[string]struct {
 		lookups, maxOpens, maxDecoded int
@@ -188,7 +175,7 @@ func TestOnlyRisingLookupsReadAhead(t *testing.T) {
 		f.uses = 0
 		for i := range c.lookups {
 			want, uses := changes[c.place(i)].Entry, f.uses
-			if check(t, x.Lookup([]Key{want.Key}, found)); found[0] != want {
+			if testenv.Must(t, x.Lookup([]Key{want.Key}, found)); found[0] != want {
 				t.Fatalf("got %+v, want %+v", found[0], want)
 			}
 			decoded += (f.uses - uses) * len(x.ranges[0].entries)
@@ -205,7 +192,7 @@ func TestOnlyRisingLookupsReadAhead(t *testing.T) {
 func TestSystemErrorsDoNotEmptyTheFile(t *testing.T) {
 	f := newFile(t)
 	x := New(f, 1, true)
-	check(t, x.Apply(puts(10)))
+	testenv.Must(t, x.Apply(puts(10)))
 	f.flags[true] = os.O_RDONLY // bbolt cannot lengthen the file, and reports that without an errno.
 	if err := x.Apply(puts(60)); err == nil || f.damage != 0 {
 		t.Errorf("got %v, after %d reports of damage", err, f.damage)
@@ -223,12 +210,12 @@ func TestStopsAtTheRoomItIsGiven(t *testing.T) {
 	if err := x.Apply(puts(10000)); !errors.Is(err, ErrFull) {
 		t.Errorf("got %v", err)
 	}
-	check(t, x.Apply(puts(100)))
+	testenv.Must(t, x.Apply(puts(100)))
 }
 
 func TestAnotherCacheFilesIndexIsNotUsed(t *testing.T) {
 	f := newFile(t)
-	check(t, New(f, 1, false).Apply(puts(10)))
+	testenv.Must(t, New(f, 1, false).Apply(puts(10)))
 	if _, err := New(f, 2, false).End(); !errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
@@ -250,8 +237,8 @@ func pagesOfKind(raw []byte, kind uint16) (pages [][]byte) {
 // Each of these pages would crash or hang bbolt if it were not checked first.
 func TestDangerousPagesAreRebuiltAround(t *testing.T) {
 	f, changes := newFile(t), puts(3000)
-	check(t, New(f, 1, false).Apply(changes))
-	intact := f.read()
+	testenv.Must(t, New(f, 1, false).Apply(changes))
+	intact := testenv.ReadFile(t, f.path)
 	for name, corrupt := range map[string]func(raw []byte){
 		"a branch that leads to itself": func(raw []byte) {
 			page := pagesOfKind(raw, branchPage)[0]
@@ -277,7 +264,7 @@ func TestDangerousPagesAreRebuiltAround(t *testing.T) {
 		corrupt(raw)
 		f.write(raw)
 		x := New(f, 1, true)
-		check(t, x.Prune(func(e Entry) bool { return e.Object%100 != 0 }))
+		testenv.Must(t, x.Prune(func(e Entry) bool { return e.Object%100 != 0 }))
 		if found := all(t, x); f.damage != 1 || len(found) < len(changes)*9/10 {
 			t.Errorf("%s: %d entries are left, after %d reports", name, len(found), f.damage)
 		}
@@ -286,9 +273,9 @@ func TestDangerousPagesAreRebuiltAround(t *testing.T) {
 
 func TestRandomDamageNeverGivesAWrongEntry(t *testing.T) {
 	f, changes := newFile(t), puts(2000)
-	check(t, New(f, 1, false).Apply(changes))
-	check(t, New(f, 1, false).Apply(changes[500:900]))
-	intact := f.read()
+	testenv.Must(t, New(f, 1, false).Apply(changes))
+	testenv.Must(t, New(f, 1, false).Apply(changes[500:900]))
+	intact := testenv.ReadFile(t, f.path)
 	for trial := range uint64(testenv.Scale(40, 1000)) {
 		r, raw := rand.New(rand.NewPCG(trial, 1)), bytes.Clone(intact)
 		for range 1 + r.IntN(6) {
@@ -296,15 +283,15 @@ func TestRandomDamageNeverGivesAWrongEntry(t *testing.T) {
 		}
 		f.write(raw)
 		x := New(f, 1, true)
-		check(t, x.Apply(changes[1000:1100]))
+		testenv.Must(t, x.Apply(changes[1000:1100]))
 		for _, e := range all(t, x) {
 			if e != changes[e.Object].Entry {
 				t.Fatalf("trial %d: %+v", trial, e)
 			}
 		}
-		check(t, x.Prune(func(Entry) bool { return true }))
-		check(t, x.Apply(changes))
-		check(t, x.Apply(changes)) // A rebuild halfway through may have lost the first half.
+		testenv.Must(t, x.Prune(func(Entry) bool { return true }))
+		testenv.Must(t, x.Apply(changes))
+		testenv.Must(t, x.Apply(changes)) // A rebuild halfway through may have lost the first half.
 		f.damage = 0
 		if found := all(t, x); len(found) != len(changes) || f.damage != 0 {
 			t.Fatalf("trial %d: %d entries after healing, and %d reports", trial, len(found), f.damage)

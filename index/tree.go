@@ -6,6 +6,7 @@ import (
 	"errors"
 	"hash/fnv"
 	"io"
+	"os"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -18,7 +19,8 @@ import (
 // recover from any of those. Reading the pages also puts them in the page cache: a goroutine that waits for a stalled
 // disk in read(2) can be abandoned, but one that waits in a page fault blocks the garbage collector, and so the process.
 //
-// The layout is that of bbolt's file format 2, in the host's byte order.
+// The layout is that of bbolt's file format 2, in the host's byte order. The checks also assume that bbolt leaves no
+// empty page below the root, gives a child the key of its first element, and splits a page of over four elements.
 const (
 	pageSize     = 4096
 	pageHeader   = 16 // It holds the id (8 bytes), flags (2), count (2) and overflow (4).
@@ -47,6 +49,7 @@ var native = binary.NativeEndian
 // tree is the index's B+tree during one transaction. It reads and checks each page once. The zero tree is empty.
 type tree struct {
 	file      io.ReaderAt
+	size      int64
 	pages     uint64 // Only the pages below this number are in use.
 	truncated bool
 	freelist  uint64
@@ -63,7 +66,11 @@ type node struct {
 }
 
 // openTree reads the newer valid meta page and the root of the given bucket, which must be the file's only one.
-func openTree(file io.ReaderAt, size int64, bucket []byte) (*tree, error) {
+func openTree(file *os.File, bucket []byte) (*tree, error) {
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil || size == 0 || partlyInitialized(file, size) {
+		return new(tree), err
+	}
 	if size < 4*pageSize {
 		return nil, ErrDamaged
 	}
@@ -83,6 +90,7 @@ func openTree(file io.ReaderAt, size int64, bucket []byte) (*tree, error) {
 	}
 	t := &tree{
 		file:      file,
+		size:      size,
 		pages:     min(native.Uint64(meta[metaPages:]), uint64(size/pageSize)),
 		truncated: native.Uint64(meta[metaPages:]) > uint64(size/pageSize),
 		freelist:  native.Uint64(meta[metaFreelist:]),
