@@ -364,9 +364,8 @@ func TestFullReadOnlyDiskDoesNotSlowTheArchive(t *testing.T) {
 func TestPassingShortageOfSpaceKeepsTheVolume(t *testing.T) {
 	r, pieces := warmRig(t, 0, files(1, 10, 1, KiB, Small))
 	r.options.before = onSteps(func() error { return index.ErrFull }, stepIndexCommit)
-	d := r.open()
-	v := d.Volume("a")
-	d.options.space = func(int) (int64, int64, error) { return 100 * MiB, 9 * MiB, nil }
+	v := r.volume()
+	v.dir.options.space = func(int) (int64, int64, error) { return 100 * MiB, 9 * MiB, nil }
 	v.SetAlive(aliveIn(pieces[1:]))
 	v.Close()
 	r.wantWarnings("10% free")

@@ -26,10 +26,7 @@ const (
 
 func TestMain(m *testing.M) {
 	FileSystemSpace = func(int) (int64, int64, error) { return 1 << 50, 1 << 49, nil }
-	if job := os.Getenv(childVariable); job != "" {
-		runChild(job)
-	}
-	os.Exit(m.Run())
+	m.Run()
 }
 
 // noise returns the incompressible bytes that pieces are taken from.
@@ -101,14 +98,9 @@ func aliveIn(pieces []piece) aliveFunc {
 	return func(object, version uint64) bool { return versions[object] == version }
 }
 
-// reporter is the part of testing.TB that a child process can supply too.
-type reporter interface {
-	Errorf(format string, args ...any)
-}
-
 // pass reads pieces as a dump does: from the cache if it can, else storing them.
 // It returns the bytes that hit, by class, and reports any that were wrong.
-func pass(t reporter, v *Volume, pieces []piece) (hits [index.Classes]int64) {
+func pass(t testing.TB, v *Volume, pieces []piece) (hits [index.Classes]int64) {
 	for len(pieces) > 0 {
 		count := 0
 		for bytes := 0; count < len(pieces) && bytes < MiB/2 && count < 2000; count++ {
@@ -329,16 +321,18 @@ func onSteps(hook func() error, steps ...step) func(step) error {
 	}
 }
 
-// countSteps returns a counter of the steps of the given kinds.
-func (r *rig) countSteps(steps ...step) *atomic.Int64 {
+// countSteps returns a counter of the steps of one kind.
+func (r *rig) countSteps(kind step) *atomic.Int64 {
 	count := new(atomic.Int64)
-	r.options.before = onSteps(func() error { count.Add(1); return nil }, steps...)
+	r.options.before = onSteps(func() error { count.Add(1); return nil }, kind)
 	return count
 }
 
-// watchBudget checks the directory's size before every step that may follow growth.
-func (r *rig) watchBudget() {
-	r.options.before = onSteps(func() error { r.wantUsed(0, r.options.Budget); return nil }, stepWrite, stepIndexCommit, stepClose)
+// watchedRig returns a rig that checks the directory's size before every step that may follow growth.
+func watchedRig(t *testing.T, budget int64) *rig {
+	r := newRig(t, budget)
+	r.options.before = onSteps(func() error { r.wantUsed(0, budget); return nil }, stepWrite, stepIndexCommit, stepClose)
+	return r
 }
 
 // lock takes a flock as another process would. Closing the returned file releases it.

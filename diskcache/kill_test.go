@@ -1,6 +1,7 @@
 package diskcache
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,23 +19,12 @@ const (
 	childBudget   = 2 * MiB
 )
 
-// child describes the work of another process on the same directory.
-type child struct {
-	path   string
-	seed   int
-	rounds int
-	killAt int // The child sends itself SIGKILL at about this step, unless it is 0.
-}
-
-func (c child) command() *exec.Cmd {
-	cmd := exec.Command(must(os.Executable()))
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", fmt.Sprintf("%s=%q %d %d %d", childVariable, c.path, c.seed, c.rounds, c.killAt))
+// child returns a command that runs TestChild on the same directory, and prints each failure as it happens. Unless
+// killAt is 0, the child sends itself SIGKILL at about that step.
+func (r *rig) child(seed, rounds, killAt int) *exec.Cmd {
+	cmd := exec.Command(must(os.Executable()), "-test.run=^TestChild$", "-test.v")
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", fmt.Sprintf("%s=%q %d %d %d", childVariable, r.path, seed, rounds, killAt))
 	return cmd
-}
-
-func (child) Errorf(format string, args ...any) {
-	fmt.Printf(format+"\n", args...)
-	os.Exit(1)
 }
 
 // nightOf returns one of four states of a volume that is half as large as the budget.
@@ -48,42 +38,38 @@ func nightOf(night int) []piece {
 	return pieces
 }
 
-// runChild fills, evicts, verifies and purges. It prints whatever is wrong.
-func runChild(job string) {
-	var c child
-	must(fmt.Sscanf(job, "%q %d %d %d", &c.path, &c.seed, &c.rounds, &c.killAt))
-	random := seeded(c.seed)
+// TestChild fills, evicts, verifies and purges. It does nothing unless rig.child has started it.
+func TestChild(t *testing.T) {
+	var path string
+	var seed, rounds, killAt int
+	if _, err := fmt.Sscanf(os.Getenv(childVariable), "%q %d %d %d", &path, &seed, &rounds, &killAt); err != nil {
+		return
+	}
+	random, steps := seeded(seed), new(atomic.Int64)
 	delay := time.Duration(random.IntN(500)) * time.Microsecond
-	var steps atomic.Int64
-	d, err := OpenDir(c.path, Options{timeout: 2 * time.Minute, before: func(step) error {
-		if steps.Add(1) == int64(c.killAt) {
+	d := must(OpenDir(path, Options{timeout: 2 * time.Minute, before: func(step) error {
+		if steps.Add(1) == int64(killAt) {
 			time.AfterFunc(delay, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })
 		}
 		return nil
-	}})
-	for round := 0; err == nil && (round < c.rounds || c.killAt > 0); round++ {
-		name := fmt.Sprint(random.IntN(3))
-		switch random.IntN(8) {
+	}}))
+	for round := 0; round < rounds || killAt > 0; round++ {
+		switch name := fmt.Sprint(random.IntN(3)); random.IntN(8) {
 		case 0:
-			err = d.Purge(VolumeID(name))
+			testenv.Must(t, d.Purge(VolumeID(name)))
 		case 1:
-			var verdict Verdict
-			if verdict, err = d.Verify(VolumeID(name), nil); verdict.Bad() {
-				c.Errorf("%+v", verdict)
+			if verdict := must(d.Verify(VolumeID(name), nil)); verdict.Bad() {
+				t.Fatalf("%+v", verdict)
 			}
 		default:
 			v, pieces := d.Volume(name), nightOf(random.Int())
 			v.SetAlive(aliveIn(pieces))
-			pass(c, v, pieces)
+			pass(t, v, pieces)
 			if v.Close(); v.Counters().Damaged > 0 {
-				c.Errorf("damage: %q", v.counters.problems())
+				t.Fatalf("damage: %q", v.counters.problems())
 			}
 		}
 	}
-	if err != nil {
-		c.Errorf("%v", err)
-	}
-	os.Exit(0)
 }
 
 func TestKillsLeaveNothingToRepair(t *testing.T) {
@@ -91,9 +77,9 @@ func TestKillsLeaveNothingToRepair(t *testing.T) {
 	r := newRig(t, childBudget)
 	r.open()
 	for trial := range testenv.Scale(15, 1000) {
-		cmd := child{path: r.path, seed: trial, killAt: 1 + seeded(trial).IntN(300)}.command()
-		out, _ := cmd.CombinedOutput()
-		if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGKILL || len(out) > 0 {
+		cmd := r.child(trial, 0, 1+seeded(trial).IntN(300))
+		out, _ := cmd.CombinedOutput() // The first line only names the test.
+		if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGKILL || bytes.Count(out, []byte("\n")) != 1 {
 			t.Errorf("%v: %s", cmd.ProcessState, out)
 		}
 		r.wantUsed(0, childBudget)
@@ -111,21 +97,17 @@ func TestCrowdKeepsOneBudget(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, childBudget)
 	d := r.open()
-	var crowd sync.WaitGroup
-	for seed := range 8 {
-		cmd := child{path: r.path, seed: seed, rounds: testenv.Scale(4, 125)}.command()
-		crowd.Go(func() {
-			if out, err := cmd.CombinedOutput(); err != nil {
+	const children = 8
+	ended := make(chan bool, children)
+	for seed := range children {
+		go func() {
+			if out, err := r.child(seed, testenv.Scale(4, 125), 0).CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, out)
 			}
-		})
+			ended <- true
+		}()
 	}
-	var done atomic.Bool
-	go func() {
-		crowd.Wait()
-		done.Store(true)
-	}()
-	for ; !done.Load(); time.Sleep(2 * time.Millisecond) {
+	for ; len(ended) < children; time.Sleep(2 * time.Millisecond) {
 		r.wantUsed(0, childBudget)
 		must(d.List())
 	}

@@ -44,27 +44,25 @@ func TestPrivateWhateverTheUmask(t *testing.T) {
 	}
 }
 
-func (r *rig) wantRefused(cause string) {
-	r.Helper()
+// wantRefused makes a directory with the given owner and mode, which must be refused and left empty.
+func wantRefused(t *testing.T, owner int, mode fs.FileMode, cause string) {
+	r := newRig(t, MiB)
+	r.check(os.Mkdir(r.path, 0o700), os.Chown(r.path, owner, -1), os.Chmod(r.path, mode))
 	_, err := OpenDir(r.path, r.options)
 	if left, _ := os.ReadDir(r.path); err == nil || !strings.Contains(err.Error(), cause) || len(left) != 0 {
-		r.Errorf("got %v, and the files %v", err, left)
+		t.Errorf("with mode %v: got %v, and the files %v", mode, err, left)
 	}
 }
 
 func TestDirectoryThatOthersCanWriteIsRefused(t *testing.T) {
 	for _, mode := range []fs.FileMode{0o770, 0o707, 0o777 | fs.ModeSticky} {
-		r := newRig(t, MiB)
-		r.check(os.Mkdir(r.path, 0o700), os.Chmod(r.path, mode))
-		r.wantRefused("other users can write")
+		wantRefused(t, os.Geteuid(), mode, "other users can write")
 	}
 }
 
 func TestAnotherUsersDirectoryIsRefused(t *testing.T) {
 	testenv.Root(t)
-	r := newRig(t, MiB)
-	r.check(os.Mkdir(r.path, 0o700), os.Chown(r.path, 12345, 12345))
-	r.wantRefused("another user owns")
+	wantRefused(t, 12345, 0o700, "another user owns")
 }
 
 func TestPlantedLinksAreNotFollowed(t *testing.T) {
@@ -80,15 +78,10 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 			r, _ := warmRig(t, MiB, pieces)
 			victim, path := r.path+".victim", filepath.Join(r.path, name)
 			r.write(victim, []byte("precious"))
-			replant := func() {
-				r.check(os.RemoveAll(path))
-				r.check(plant(victim, path))
-			}
-			replant()
+			r.check(os.RemoveAll(path), plant(victim, path))
 			r.wantHealed("a", pieces)
 			d := r.open()
-			replant()
-			r.check(d.Purge(VolumeID("a")))
+			r.check(os.RemoveAll(path), plant(victim, path), d.Purge(VolumeID("a")))
 			if _, err := os.Stat(victim + ".absent"); err == nil || string(read(victim)) != "precious" {
 				t.Errorf("a link planted as %s was followed", name)
 			}
@@ -113,8 +106,7 @@ func TestMistypedHomeDirectoryIsLeftAsItWas(t *testing.T) {
 	if _, err := OpenExisting(r.path, r.options); !errors.Is(err, ErrNoCache) {
 		t.Errorf("OpenExisting: %v", err)
 	}
-	pieces := files(1, 10, 1, KiB, Small)
-	r.wantHealed("a", pieces)
+	r.wantHealed("a", files(1, 10, 1, KiB, Small))
 	r.check(r.open().Purge(VolumeID("a")))
 	r.wantMode(r.path, fs.ModeDir|0o755)
 	if left, err := os.ReadDir(r.path); err != nil || len(left) != len(theirs)+1 { // The budget file is left too.

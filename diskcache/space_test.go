@@ -24,8 +24,7 @@ func TestParseSize(t *testing.T) {
 func TestLoopLargerThanTheBudget(t *testing.T) {
 	t.Parallel()
 	budget := int64(testenv.Scale(8*MiB, 128*MiB))
-	r := newRig(t, budget)
-	r.watchBudget()
+	r := watchedRig(t, budget)
 	pieces := mixed(seeded(1), int(budget*41/10), testenv.Scale(64*KiB, 256*KiB))
 	for i := range pieces {
 		pieces[i].text = false
@@ -43,8 +42,7 @@ func TestLoopLargerThanTheBudget(t *testing.T) {
 
 func TestSmallFilesDisplaceLargeOnes(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 8*MiB)
-	r.watchBudget()
+	r := watchedRig(t, 8*MiB)
 	var pieces []piece
 	for i := range uint64(100) {
 		pieces = slices.Concat(pieces, files(10*i, 1, 3, 64*KiB, Large), files(10*i+1, 8, 1, 4*KiB, Small), files(10*i+9, 1, 1, KiB, Metadata))
@@ -58,8 +56,7 @@ func TestSmallFilesDisplaceLargeOnes(t *testing.T) {
 }
 
 func TestDeadVersionsGoBeforeLiveOnes(t *testing.T) {
-	r := newRig(t, 8*MiB)
-	r.watchBudget()
+	r := watchedRig(t, 8*MiB)
 	pieces := files(1, 700, 1, 10*KiB, Large)
 	r.run("a", pieces)
 	for i := 0; i < len(pieces); i += 3 {
@@ -73,8 +70,7 @@ func TestDeadVersionsGoBeforeLiveOnes(t *testing.T) {
 
 func TestWhatIsLongUnusedMakesWay(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 8*MiB)
-	r.watchBudget()
+	r := watchedRig(t, 8*MiB)
 	used, idle, fresh := files(1, 20, 1, 100*KiB, Large), files(100, 25, 1, 100*KiB, Small), files(200, 50, 1, 100*KiB, Large)
 	alive := aliveIn(slices.Concat(used, idle, fresh))
 	run := func(pieces []piece) int64 {
@@ -148,8 +144,7 @@ func TestLeavesATenthOfTheFileSystem(t *testing.T) {
 }
 
 func TestNewVolumesFindRoomInAFullCache(t *testing.T) {
-	r := newRig(t, 4*MiB)
-	r.watchBudget()
+	r := watchedRig(t, 4*MiB)
 	r.run("first", files(1, 100, 1, 64*KiB, Large))
 	small := files(1, 10, 1, KiB, Small)
 	for i := range 8 {
@@ -163,8 +158,7 @@ func TestNewVolumesFindRoomInAFullCache(t *testing.T) {
 
 func TestIndexOfTinyRecordsStaysInTheBudgetAndShrinks(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 2*MiB)
-	r.watchBudget()
+	r := watchedRig(t, 2*MiB)
 	pieces := files(1, 40000, 1, 10, Small)
 	r.run("a", pieces)
 	if hits, _ := r.run("a", pieces); total(hits) < size(pieces)/2 {
@@ -199,8 +193,7 @@ func TestHundredNightsOnThreeVolumes(t *testing.T) {
 	t.Parallel()
 	budget, largePiece := int64(testenv.Scale(2*MiB, 128*MiB)), testenv.Scale(16*KiB, 256*KiB)
 	nights := testenv.Scale(30, 100)
-	r := newRig(t, budget)
-	r.watchBudget()
+	r := watchedRig(t, budget)
 	random := seeded(1)
 	volumes := [][]piece{mixed(random, int(budget*3/2), largePiece), mixed(random, int(budget*2/3), largePiece), mixed(random, int(budget/6), largePiece)}
 	type period struct {

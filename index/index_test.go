@@ -27,10 +27,12 @@ type testFile struct {
 	flags   map[bool]int // The file is opened with flags[write]. The wrong flags make system calls fail.
 }
 
-func newFile(t *testing.T) *testFile {
+// newFile returns a file whose index, for epoch 1, holds the changes.
+func newFile(t *testing.T, changes []Change) *testFile {
 	f := &testFile{t: t, path: filepath.Join(t.TempDir(), "index"), limit: math.MaxInt64}
 	f.flags = map[bool]int{false: os.O_RDONLY, true: os.O_RDWR}
 	f.write(nil)
+	testenv.Must(t, New(f, 1, false).Apply(changes))
 	return f
 }
 
@@ -104,7 +106,7 @@ func TestBehavesLikeAMap(t *testing.T) {
 		}
 		return Key{Object: r.Uint64N(5000), Part: r.Uint64N(3)}
 	}
-	f, model := newFile(t), map[Key]Entry{}
+	f, model := newFile(t, nil), map[Key]Entry{}
 	x := New(f, 1, false)
 	for round := range testenv.Scale(24, 200) {
 		edits := map[Key]Change{}
@@ -159,8 +161,8 @@ func TestConditionalChangesKeepANewerEntry(t *testing.T) {
 }
 
 func TestOnlyRisingLookupsReadAhead(t *testing.T) {
-	f, changes := newFile(t), puts(200_000)
-	testenv.Must(t, New(f, 1, false).Apply(changes))
+	changes := puts(200_000)
+	f := newFile(t, changes)
 	r := rand.New(rand.NewPCG(1, 1))
 	for name, c := range map[string]struct {
 		lookups, maxOpens, maxDecoded int
@@ -190,9 +192,8 @@ func TestOnlyRisingLookupsReadAhead(t *testing.T) {
 }
 
 func TestSystemErrorsDoNotEmptyTheFile(t *testing.T) {
-	f := newFile(t)
+	f := newFile(t, puts(10))
 	x := New(f, 1, true)
-	testenv.Must(t, x.Apply(puts(10)))
 	f.flags[true] = os.O_RDONLY // bbolt cannot lengthen the file, and reports that without an errno.
 	if err := x.Apply(puts(60)); err == nil || f.damage != 0 {
 		t.Errorf("got %v, after %d reports of damage", err, f.damage)
@@ -204,7 +205,7 @@ func TestSystemErrorsDoNotEmptyTheFile(t *testing.T) {
 }
 
 func TestStopsAtTheRoomItIsGiven(t *testing.T) {
-	f := newFile(t)
+	f := newFile(t, nil)
 	f.limit = 100 << 10
 	x := New(f, 1, false)
 	if err := x.Apply(puts(10000)); !errors.Is(err, ErrFull) {
@@ -214,8 +215,7 @@ func TestStopsAtTheRoomItIsGiven(t *testing.T) {
 }
 
 func TestAnotherCacheFilesIndexIsNotUsed(t *testing.T) {
-	f := newFile(t)
-	testenv.Must(t, New(f, 1, false).Apply(puts(10)))
+	f := newFile(t, puts(10))
 	if _, err := New(f, 2, false).End(); !errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
@@ -236,8 +236,8 @@ func pagesOfKind(raw []byte, kind uint16) (pages [][]byte) {
 
 // Each of these pages would crash or hang bbolt if it were not checked first.
 func TestDangerousPagesAreRebuiltAround(t *testing.T) {
-	f, changes := newFile(t), puts(3000)
-	testenv.Must(t, New(f, 1, false).Apply(changes))
+	changes := puts(3000)
+	f := newFile(t, changes)
 	intact := testenv.ReadFile(t, f.path)
 	for name, corrupt := range map[string]func(raw []byte){
 		"a branch that leads to itself": func(raw []byte) {
@@ -272,8 +272,8 @@ func TestDangerousPagesAreRebuiltAround(t *testing.T) {
 }
 
 func TestRandomDamageNeverGivesAWrongEntry(t *testing.T) {
-	f, changes := newFile(t), puts(2000)
-	testenv.Must(t, New(f, 1, false).Apply(changes))
+	changes := puts(2000)
+	f := newFile(t, changes)
 	testenv.Must(t, New(f, 1, false).Apply(changes[500:900]))
 	intact := testenv.ReadFile(t, f.path)
 	for trial := range uint64(testenv.Scale(40, 1000)) {
