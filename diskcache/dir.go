@@ -216,12 +216,12 @@ func (d *Dir) discard(id string) error {
 func (d *Dir) discardBecause(id string, cause error) error {
 	err := d.discard(id)
 	if err == nil {
-		d.options.Warn(fmt.Sprintf("cache file %s: %v; removed it", d.pathOf(id, dataSuffix), withoutPath(cause)))
+		d.options.Warn(fmt.Sprintf("cache file %s: %v; removed it", d.dataPath(id), withoutPath(cause)))
 	}
 	return err
 }
 
-func (d *Dir) pathOf(id, suffix string) string { return filepath.Join(d.path, filePrefix+id+suffix) }
+func (d *Dir) dataPath(id string) string { return filepath.Join(d.path, filePrefix+id+dataSuffix) }
 
 // today returns the date in the form of Entry.Used.
 func (d *Dir) today() uint16 { return uint16(d.options.now().Unix() / (24 * 60 * 60)) }

@@ -119,7 +119,7 @@ func (s *session) eachVolume(u usage, e Entry, work func(*cacheFile, aliveFunc) 
 func (s *session) takeFrom(id string, work func(*cacheFile) error) bool {
 	err := s.dir.otherVolume(id, false, work)
 	if ignoreBusy(err) != nil && s.dir.stalled() == nil {
-		s.volume.warn(fmt.Sprintf("cache file %s: %v; taking no space from it", s.dir.pathOf(id, dataSuffix), withoutPath(err)))
+		s.volume.warn(fmt.Sprintf("cache file %s: %v; taking no space from it", s.dir.dataPath(id), withoutPath(err)))
 	}
 	return err == nil
 }
@@ -173,7 +173,7 @@ func (d *Dir) otherVolume(id string, overBudget bool, work func(*cacheFile) erro
 		return c.exclusively(func() error { return cmp.Or(work(c), c.discardIfForgotten()) })
 	})
 	if problems := strings.Join(counters.problems(), "; "); problems != "" {
-		d.options.Warn(fmt.Sprintf("cache file %s: %s; dropped what was bad", d.pathOf(id, dataSuffix), problems))
+		d.options.Warn(fmt.Sprintf("cache file %s: %s; dropped what was bad", d.dataPath(id), problems))
 	}
 	return err
 }

@@ -46,7 +46,7 @@ type Volume struct {
 func (d *Dir) Volume(name string) *Volume {
 	v := &Volume{dir: d, name: name}
 	v.counters.onDamage = func(what string) {
-		v.warn(fmt.Sprintf("cache file %s: %s; reading from the source instead", d.pathOf(VolumeID(name), dataSuffix), what))
+		v.warn(fmt.Sprintf("cache file %s: %s; reading from the source instead", d.dataPath(VolumeID(name)), what))
 	}
 	c, err := v.openFile()
 	if isShortage(err) {
