@@ -361,6 +361,25 @@ func TestFullReadOnlyDiskDoesNotSlowTheArchive(t *testing.T) {
 	})
 }
 
+func TestFullDiskCostsOnlyPartOfAVolume(t *testing.T) {
+	pieces := files(1, 64, 1, 64*KiB, Large)
+	bubble(t, 0, pieces, func(r *rig) {
+		full := du(r.path)
+		r.options.Budget, r.options.before = 2*MiB, onSteps(func() error {
+			if du(r.path) >= full {
+				return syscall.ENOSPC
+			}
+			return nil
+		}, stepIndexCommit)
+		r.wantIntact()
+		r.wantUsed(0, 2*MiB)
+		if hits, _ := r.run("a", pieces); total(hits) < MiB {
+			r.Errorf("hits %v", hits)
+		}
+		r.wantWarnings()
+	})
+}
+
 func TestPassingShortageOfSpaceKeepsTheVolume(t *testing.T) {
 	r, pieces := warmRig(t, 0, files(1, 10, 1, KiB, Small))
 	r.options.before = onSteps(func() error { return index.ErrFull }, stepIndexCommit)

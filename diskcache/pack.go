@@ -46,6 +46,11 @@ func (c *cacheFile) cut(end int64) error {
 	if err := c.index.LowerEnd(end); err != nil {
 		return err
 	}
+	return c.truncate(end)
+}
+
+// truncate never lengthens the file.
+func (c *cacheFile) truncate(end int64) error {
 	return c.dir.do(stepCut, func() error {
 		if size, err := linkedSize(c.data); err != nil || size <= end {
 			return err
@@ -116,7 +121,18 @@ func (c *cacheFile) shrink(from, to int64) error {
 	if from-size > to/2 {
 		want = size - int64(float64(size)*float64(to)/float64(from)/2)
 	}
-	return c.evict(nil, want, rankOf(Metadata))
+	if err := c.evict(nil, want, rankOf(Metadata)); !c.overBudget || !errors.Is(err, unix.ENOSPC) {
+		return err
+	}
+	// The index needs room even to drop entries, so on a full disk some records must go before their entries.
+	end := max(size-MaxItem-(from-size)/8, headerSize)
+	if err := c.truncate(end); err != nil {
+		return err
+	}
+	if _, err := c.mapLiveRecords(nil); err != nil {
+		return err
+	}
+	return c.cut(end)
 }
 
 // holes allocates the space of the segments that are being rewritten, in order.
