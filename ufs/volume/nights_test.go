@@ -75,11 +75,11 @@ func TestEveryNightThroughOneCache(t *testing.T) {
 func TestAVolumeLargerThanTheBudget(t *testing.T) {
 	h := dumptest.NewHost(t)
 	image := filepath.Join(t.TempDir(), "aged.img")
-	// A full cache can have room left for almost one piece, which any later run may fill. That must be below 1% of the budget.
-	if h.Cache.Budget = 32 << 20; testenv.Long() {
+	// A full cache can have room left for a piece or two, which any later run may fill. They must be below 1% of the budget.
+	if h.Cache.Budget = 64 << 20; testenv.Long() {
 		image, h.Cache.Budget, h.Cache.RAM = ufstest.Nights(t, "home").Image, 128<<20, 256<<20
 	} else {
-		v, err := workload.Aged(image, 0.2)
+		v, err := workload.Aged(image, 0.4)
 		must(t, err)
 		must(t, v.Close())
 	}
