@@ -32,7 +32,7 @@ func (m *roomMaker) Write(blocks []byte) (int, error) {
 // makeRoom is the last resort when the archive's disk is full. It opens the cache directory itself, because other dumps
 // may have filled it even if this one runs without a disk tier.
 func (j *Job) makeRoom() bool {
-	dir, err := diskcache.OpenExisting(j.CacheDir, diskcache.Options{})
+	dir, err := diskcache.OpenExisting(j.CacheDir, diskcache.Options{Warn: j.Volume.Log})
 	if err != nil {
 		return false
 	}

@@ -157,13 +157,4 @@ func (s *server) wantFile(name string, want []byte) {
 
 var must = testenv.Must
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(timeLimit); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func cacheDir(t *testing.T) string { return filepath.Join(t.TempDir(), "cache") }

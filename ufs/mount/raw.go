@@ -48,7 +48,7 @@ func Raw(ctx context.Context, src *source.File, name, version string, o Options)
 	r.maxAhead, r.clusters.maxBlocks = ram/8, int(min(regionBlocks, max(minClusterBlocks, ram/16/blockSize)))
 	// A block counts as fetched for about as long as one of the tiers holds it.
 	r.clusters.regions.limit = ram / 2
-	if r.cached.onDisk {
+	if r.cached.Persistent() {
 		r.clusters.regions.limit *= 8
 	}
 	return serve(ctx, r, name, o)

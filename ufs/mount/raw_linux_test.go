@@ -23,7 +23,7 @@ func writeImage(t *testing.T, path string, data []byte) string {
 	src, err := source.Open(path)
 	must(t, err)
 	defer src.Close()
-	eventually(t, "the image has settled", func() bool { _, ok := src.Identity(); return ok })
+	testenv.Await(t, "the image has settled", func() bool { _, ok := src.Identity(); return ok })
 	return path
 }
 
@@ -132,7 +132,7 @@ func isStaleOrEIO(err error) bool {
 // wantStale waits until the kernel has dropped a file from its cache, ends the mount, and checks its log.
 func (s *server) wantStale(name string) {
 	s.t.Helper()
-	eventually(s.t, name+" is stale", func() bool {
+	testenv.Await(s.t, name+" is stale", func() bool {
 		_, err := os.Stat(s.path(name))
 		return errors.Is(err, syscall.ESTALE)
 	})

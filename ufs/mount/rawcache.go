@@ -14,9 +14,7 @@ import (
 type rawCache struct {
 	*tier.Volume
 	// version is the version of every block.
-	version uint64
-	// onDisk says that blocks go to the disk tier too.
-	onDisk        bool
+	version       uint64
 	sourceChanged func() bool
 }
 
@@ -34,5 +32,5 @@ func openRawCache(src source.Source, name, version string, o Options) *rawCache 
 	v.SetState(state, discard)
 	changed := func() bool { return today.Identity != 0 && !src.HasIdentity(today.Identity) }
 	v.SetGuard(func(context.Context) bool { return !changed() })
-	return &rawCache{Volume: v, version: today.Version(), onDisk: v.Persistent(), sourceChanged: changed}
+	return &rawCache{Volume: v, version: today.Version(), sourceChanged: changed}
 }

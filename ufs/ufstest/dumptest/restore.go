@@ -62,7 +62,7 @@ func Differences(want, got ufstest.Manifest, except ...string) string {
 	if len(except) > 0 {
 		ignore = append(ignore, ufstest.Links)
 	}
-	// Only root can create devices, and sockets are never restored.
+	// Only root can create devices, and the stock restore makes no sockets.
 	leftOut := func(r ufstest.Row) bool {
 		return r.Type == "s" || os.Geteuid() != 0 && (r.Type == "c" || r.Type == "b") ||
 			slices.ContainsFunc(except, func(path string) bool { return strings.HasPrefix(r.Path+"/", path+"/") })

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -295,18 +294,11 @@ func TestHolds(t *testing.T) {
 }
 
 func TestHoldsUnderAnotherDeviceName(t *testing.T) {
-	testenv.Root(t)
-	losetup := testenv.Tool(t, "losetup")
 	h := newHost(t)
 	h.writeVolume("other.img", "other")
 	h.write("mtab", h.line("rw"))
 	for image, want := range map[string]bool{"vol.img": true, "other.img": false} {
-		output, err := exec.Command(losetup, "--find", "--show", "--read-only", image).Output()
-		if err != nil {
-			t.Skipf("needs a loop device: %v", err)
-		}
-		device := strings.TrimSpace(string(output))
-		t.Cleanup(func() { _ = exec.Command(losetup, "--detach", device).Run() })
+		device := testenv.Loop(t, "--read-only", image)
 		if h.open(Request{Operand: device}).Holds(h.point) != want {
 			t.Errorf("a device on %s: Holds is not %v", image, want)
 		}
