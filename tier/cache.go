@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"unique"
 
 	"github.com/warmdump/warmdump/diskcache"
 	"github.com/warmdump/warmdump/memcache"
@@ -36,7 +37,6 @@ type Cache struct {
 	dirOnce sync.Once
 
 	mu      sync.Mutex
-	ids     map[string]uint32
 	open    map[*Volume]struct{}
 	retired Stats
 }
@@ -46,7 +46,7 @@ type Cache struct {
 type ramKey struct {
 	Key
 	version, stamp uint64
-	volume         uint32
+	volume         unique.Handle[string]
 	trust          Trust
 }
 
@@ -57,7 +57,7 @@ func Open(o Options) *Cache {
 	if o.Warn == nil {
 		o.Warn = func(string) {}
 	}
-	c := &Cache{options: o, ram: memcache.New[ramKey](o.RAM), ids: map[string]uint32{}, open: map[*Volume]struct{}{}}
+	c := &Cache{options: o, ram: memcache.New[ramKey](o.RAM), open: map[*Volume]struct{}{}}
 	c.budget.free.Store(o.RAM)
 	return c
 }
@@ -66,12 +66,10 @@ func Open(o Options) *Cache {
 func (c *Cache) openDir() *diskcache.Dir {
 	c.dirOnce.Do(func() {
 		o := &c.options
-		dir, err := diskcache.OpenDir(o.Dir, diskcache.Options{Budget: o.Budget, Warn: o.Warn})
-		if err != nil {
+		var err error
+		if c.dir, err = diskcache.OpenDir(o.Dir, diskcache.Options{Budget: o.Budget, Warn: o.Warn}); err != nil {
 			o.Warn("going on without the disk cache: " + err.Error())
-			return
 		}
-		c.dir = dir
 	})
 	return c.dir
 }
@@ -134,16 +132,6 @@ func (c *Cache) Close() {
 		c.dir.Close()
 		c.dir = nil
 	}
-}
-
-func (c *Cache) register(v *Volume, name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, known := c.ids[name]; !known {
-		c.ids[name] = uint32(len(c.ids))
-	}
-	v.id = c.ids[name]
-	c.open[v] = struct{}{}
 }
 
 func (c *Cache) retire(v *Volume) {

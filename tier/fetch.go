@@ -12,7 +12,7 @@ import (
 // A batch goes through four steps in turn: plan, fetch, publish and spill.
 
 func (v *Volume) ramKey(p *Piece) ramKey {
-	return ramKey{Key: p.Key, version: p.Version, stamp: p.Stamp, volume: v.id, trust: p.Trust}
+	return ramKey{Key: p.Key, version: p.Version, stamp: p.Stamp, volume: v.name, trust: p.Trust}
 }
 
 // plan decides where each piece comes from, and gives it memory.

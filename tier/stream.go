@@ -46,7 +46,7 @@ func Stream[T any](ctx context.Context, v *Volume, ahead int64, pieces iter.Seq2
 		defer context.AfterFunc(v.open, func() { cancel(fs.ErrClosed) })()
 
 		s := &stream[T]{
-			volume: v, window: w, stop: make(chan struct{}),
+			volume: v, window: w,
 			planned: make(chan tagged[T], len(w.arena)/(pieceCost*batchPieces)+1), spareTags: make(chan []T, narrowWindow),
 		}
 		go s.plan(pieces)
@@ -71,8 +71,6 @@ type stream[T any] struct {
 	window    *window
 	planned   chan tagged[T]
 	spareTags chan []T
-	// stop is closed when the caller's loop has ended.
-	stop chan struct{}
 }
 
 // plan gathers pieces into batches, and starts each batch once the window has room for it.
@@ -81,7 +79,7 @@ func (s *stream[T]) plan(pieces iter.Seq2[Piece, T]) {
 	var b tagged[T]
 	var maxCost int64
 	launch := func() bool {
-		if !s.window.admit(b.batch, s.stop) {
+		if !s.window.admit(b.batch) {
 			return false
 		}
 		s.volume.plan(b.batch)
@@ -149,8 +147,8 @@ func (s *stream[T]) discard(b tagged[T]) {
 // end stops the planner and frees the window. That has to wait for the reads in
 // flight, so it is left to finish in the background if ctx ends.
 func (s *stream[T]) end(ctx context.Context) {
-	close(s.stop)
 	s.window.abandoned.Store(true)
+	s.window.signal()
 	freed := make(chan struct{})
 	go func() {
 		defer close(freed)

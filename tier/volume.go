@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/warmdump/warmdump/diskcache"
 	"github.com/warmdump/warmdump/tier/source"
@@ -32,7 +33,7 @@ type VolumeOptions struct {
 // Volume is one source behind the cache. It is safe for concurrent use.
 type Volume struct {
 	cache    *Cache
-	id       uint32
+	name     unique.Handle[string]
 	kind     string
 	source   source.Source
 	disk     *diskcache.Volume
@@ -61,7 +62,7 @@ type Volume struct {
 // Volume opens the named volume. It finds what earlier runs have cached under
 // the same name. The caller still owns src.
 func (c *Cache) Volume(name string, src source.Source, o VolumeOptions) *Volume {
-	v := &Volume{cache: c, kind: o.Kind, source: src, flights: map[ramKey]*load{}}
+	v := &Volume{cache: c, name: unique.Make(name), kind: o.Kind, source: src, flights: map[ramKey]*load{}}
 	v.open, v.beginClose = context.WithCancelCause(context.Background())
 	if c.Dir() != "" && !o.RAMOnly {
 		if dir := c.openDir(); dir != nil {
@@ -75,7 +76,9 @@ func (c *Cache) Volume(name string, src source.Source, o VolumeOptions) *Volume 
 		v.reporter.Go(v.reportWhileOpen)
 	}
 	c.Reserve(v.elevator.memory())
-	c.register(v, name)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open[v] = struct{}{}
 	return v
 }
 

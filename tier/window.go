@@ -25,9 +25,9 @@ const (
 type window struct {
 	cache *Cache
 	arena []byte
-	// abandoned tells the elevator that nobody wants the Once pieces any more.
+	// abandoned tells the planner to stop, and the elevator that nobody wants the Once pieces any more.
 	abandoned atomic.Bool
-	// changed is signalled when admit may have become possible.
+	// changed is signalled when admit may have a new answer.
 	changed  chan struct{}
 	inFlight sync.WaitGroup
 
@@ -71,23 +71,15 @@ func (w *window) emptyBatch() (b *batch, maxCost int64) {
 }
 
 // admit waits until the window has room for a filled batch, and gives the batch its slab.
-// It reports false once stop is closed.
-func (w *window) admit(b *batch, stop <-chan struct{}) bool {
-	for {
-		select {
-		case <-stop:
-			return false
-		default:
-		}
+// It reports false once the window is abandoned.
+func (w *window) admit(b *batch) bool {
+	for ; !w.abandoned.Load(); <-w.changed {
 		if w.place(b) {
 			w.inFlight.Add(1)
 			return true
 		}
-		select {
-		case <-w.changed:
-		case <-stop:
-		}
 	}
+	return false
 }
 
 func (w *window) place(b *batch) bool {

@@ -24,14 +24,11 @@ func (b Bitmap) Has(ino Ino) bool {
 }
 
 // All yields the inodes of b in rising order.
-func (b Bitmap) All() iter.Seq[Ino] { return setBits(b, Ino(1)) }
-
-// setBits yields the numbers of the bits that are set in b, where the lowest bit of b[0] has the number first.
-func setBits[T Ino | int](b []byte, first T) iter.Seq[T] {
-	return func(yield func(T) bool) {
+func (b Bitmap) All() iter.Seq[Ino] {
+	return func(yield func(Ino) bool) {
 		for i, c := range b {
 			for ; c != 0; c &= c - 1 {
-				if !yield(first + T(i*8+bits.TrailingZeros8(c))) {
+				if !yield(1 + Ino(i*8+bits.TrailingZeros8(c))) {
 					return
 				}
 			}

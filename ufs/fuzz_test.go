@@ -70,8 +70,8 @@ func FuzzGroup(f *testing.F) {
 		if group == nil {
 			return
 		}
-		for i := range group.UsedInodes() {
-			if !group.Used(i) || i >= group.Initialised || group.Initialised > s.InodesPerGroup {
+		for i := range group.UsedBelow {
+			if group.Used(i) && (i >= group.Initialised || group.Initialised > s.InodesPerGroup) {
 				t.Fatalf("inode %d of %+v", i, group)
 			}
 		}

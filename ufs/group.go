@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"iter"
 	"math/bits"
 )
 
@@ -84,6 +83,3 @@ func (g *Group) setUsed(bitmap []byte, inodes int) {
 
 // Used reports whether the group's bitmap marks its i'th inode as used.
 func (g *Group) Used(i int) bool { return i >= 0 && i < g.UsedBelow && g.used[i/8]&(1<<(i%8)) != 0 }
-
-// UsedInodes yields, in rising order, the inodes that are marked as used. Group 0 also marks the reserved 0 and 1.
-func (g *Group) UsedInodes() iter.Seq[int] { return setBits(g.used, 0) }

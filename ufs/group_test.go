@@ -20,11 +20,11 @@ func checkBitmaps(t *testing.T, image *ufstest.Image) {
 	for g := range s.Groups {
 		group, err := s.ParseGroup(g, image.Read(s.GroupExtent(g)))
 		testenv.Must(t, err)
-		for i := range group.UsedInodes() {
-			if !group.Used(i) || i >= group.UsedBelow || i >= group.Initialised {
+		for i := range s.InodesPerGroup {
+			if group.Used(i) && (i >= group.UsedBelow || i >= group.Initialised) {
 				t.Errorf("group %d, inode %d: %+v", g, i, group)
 			}
-			if ino := ufs.Ino(g*s.InodesPerGroup + i); ino >= ufs.RootIno {
+			if ino := ufs.Ino(g*s.InodesPerGroup + i); ino >= ufs.RootIno && group.Used(i) {
 				marked.Set(ino)
 			}
 		}
@@ -63,8 +63,10 @@ func TestGroupOf42BSD(t *testing.T) {
 	raw[724+1] = 0b101
 	group, err := s.ParseGroup(0, raw)
 	testenv.Must(t, err)
-	if used := slices.Collect(group.UsedInodes()); !slices.Equal(used, []int{8, 10}) || group.UsedBelow != 11 || group.Used(9) || group.Used(-1) {
-		t.Errorf("got %v of %+v", used, group)
+	for i := -1; i < s.InodesPerGroup; i++ {
+		if group.Used(i) != (i == 8 || i == 10) || group.UsedBelow != 11 {
+			t.Errorf("inode %d of %+v", i, group)
+		}
 	}
 }
 

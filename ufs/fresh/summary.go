@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+	"sort"
 
 	"github.com/warmdump/warmdump/ufs"
 )
@@ -88,7 +89,7 @@ func (z *Summariser) Add(in *ufs.Inode, digest uint64) {
 // Summary returns the summary of the inodes that have been added.
 func (z *Summariser) Summary() Summary {
 	s := z.summary
-	for _, c := range slices.Concat(z.newest.best(), z.scattered.best()) {
+	for _, c := range slices.Concat(z.newest, z.scattered) {
 		s.Samples = append(s.Samples, c.Sample)
 	}
 	slices.SortFunc(s.Samples, func(a, b Sample) int { return cmp.Compare(a.Ino, b.Ino) })
@@ -96,13 +97,8 @@ func (z *Summariser) Summary() Summary {
 	return s
 }
 
-// topSamples keeps the samplesPerKind samples with the highest scores.
-type topSamples struct {
-	candidates []candidate
-	// Once pruned is set, a sample must score more than floor to be a candidate.
-	floor  int64
-	pruned bool
-}
+// topSamples keeps the samplesPerKind samples with the highest scores, from the highest down.
+type topSamples []candidate
 
 type candidate struct {
 	Sample
@@ -110,18 +106,10 @@ type candidate struct {
 }
 
 func (t *topSamples) offer(s Sample, score int64) {
-	if t.pruned && score <= t.floor {
-		return
+	if n := len(*t); n < samplesPerKind || score > (*t)[n-1].score {
+		place := sort.Search(n, func(i int) bool { return (*t)[i].score < score })
+		*t = slices.Insert(*t, place, candidate{s, score})[:min(n+1, samplesPerKind)]
 	}
-	if t.candidates = append(t.candidates, candidate{s, score}); len(t.candidates) == 16*samplesPerKind {
-		t.floor, t.pruned = t.best()[samplesPerKind-1].score, true
-	}
-}
-
-func (t *topSamples) best() []candidate {
-	slices.SortFunc(t.candidates, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
-	t.candidates = t.candidates[:min(len(t.candidates), samplesPerKind)]
-	return t.candidates
 }
 
 // mix spreads a number over all 64 bits.

@@ -4,3 +4,6 @@
 // A mount is read-only and shows one state of its source. Once the source has
 // changed, requests fail with ESTALE.
 package mount
+
+// RawPrefix starts the cache's name for a raw source, to keep the source's blocks apart from its files.
+const RawPrefix = "raw:"

@@ -142,7 +142,7 @@ func (r *Reader) ReadAt(ctx context.Context, in *ufs.Inode, p []byte, offset int
 	if target, inline := r.Super.InlineLink(in); inline {
 		copy(into, target[offset:])
 	} else if in.Flags&ufs.FlagSnapshot == 0 {
-		c.cut(offset, offset+int64(len(into)), func(piece tier.Piece, spans []Span, _ bool) bool {
+		c.cut(offset, offset+int64(len(into)), func(piece tier.Piece, spans []ufs.Span, _ bool) bool {
 			var data []byte
 			if data, c.err = r.v.cached.Get(ctx, piece); c.err == nil {
 				scatter(into, offset, spans, data)
@@ -216,7 +216,7 @@ func (r *Reader) Prefetch(ctx context.Context, ranges []Range) {
 			return
 		}
 		if part.Inode.Flags&ufs.FlagSnapshot == 0 {
-			c.cut(part.From, min(part.To, part.Inode.Size), func(p tier.Piece, _ []Span, _ bool) bool {
+			c.cut(part.From, min(part.To, part.Inode.Size), func(p tier.Piece, _ []ufs.Span, _ bool) bool {
 				p.Extents = slices.Clone(p.Extents)
 				pieces = append(pieces, p)
 				return true

@@ -17,9 +17,6 @@ const lookaheadCost = 512
 
 var errCrossLinked = errors.New("the files add up to far more than the volume holds; run fsck")
 
-// Span is a part of a file that has data.
-type Span = ufs.Span
-
 // Chunk is a part of a file. Each file has at least one, which may be empty.
 type Chunk struct {
 	// Inode has mode 0 if the file was removed after the scan. A snapshot file is
@@ -28,7 +25,7 @@ type Chunk struct {
 	// Attrs says that Data is the attribute area. It comes after the data.
 	Attrs bool
 	// Spans says where Data belongs in the file. What no span covers is a hole.
-	Spans []Span
+	Spans []ufs.Span
 	Data  []byte
 	// First and Last mark the ends of the file.
 	First, Last bool
@@ -98,7 +95,7 @@ type planner struct {
 	live  *rechecker
 	yield func(tier.Piece, Chunk) bool
 	// spare is the storage for the chunks' spans, which must outlive the cutter's buffer.
-	spare []Span
+	spare []ufs.Span
 	// total counts the bytes of all files so far.
 	total int64
 	// begun says that a chunk of the current file has been sent.
@@ -162,9 +159,9 @@ func (p *planner) send(piece tier.Piece, c Chunk) bool {
 	return p.yield(piece, c)
 }
 
-func (p *planner) keep(spans []Span) []Span {
+func (p *planner) keep(spans []ufs.Span) []ufs.Span {
 	if len(p.spare) < len(spans) {
-		p.spare = make([]Span, max(256, len(spans)))
+		p.spare = make([]ufs.Span, max(256, len(spans)))
 	}
 	kept := p.spare[:copy(p.spare, spans)]
 	p.spare = p.spare[len(spans):]
@@ -177,11 +174,11 @@ func (p *planner) emit(f *file) bool {
 	hasAttrs, ended := f.ExtSize > 0, false
 	if target, inline := p.v.Super.InlineLink(&f.Inode); inline {
 		ended = !hasAttrs
-		if !p.send(tier.Piece{}, Chunk{Spans: p.keep([]Span{{Length: f.Size}}), Data: target, Last: ended}) {
+		if !p.send(tier.Piece{}, Chunk{Spans: p.keep([]ufs.Span{{Length: f.Size}}), Data: target, Last: ended}) {
 			return false
 		}
 	}
-	if !p.cut(0, f.Size, func(piece tier.Piece, spans []Span, last bool) bool {
+	if !p.cut(0, f.Size, func(piece tier.Piece, spans []ufs.Span, last bool) bool {
 		ended = last && !hasAttrs
 		return p.send(piece, Chunk{Spans: p.keep(spans), Last: ended})
 	}) {

@@ -219,9 +219,9 @@ func appendRun(runs []ufs.Run, at int64, e ufs.Extent) []ufs.Run {
 // reread replaces a chunk's bytes with those at runs, and zeros elsewhere.
 func (r *rechecker) reread(ctx context.Context, c *Chunk, runs []ufs.Run) error {
 	piece := r.stampedPiece(c.Inode.Ino, rand.Uint64())
-	spans := make([]Span, len(runs))
+	spans := make([]ufs.Span, len(runs))
 	for i, run := range runs {
-		piece.Extents, spans[i] = append(piece.Extents, tier.Extent(run.Extent)), Span{Offset: run.Logical, Length: run.Length}
+		piece.Extents, spans[i] = append(piece.Extents, tier.Extent(run.Extent)), ufs.Span{Offset: run.Logical, Length: run.Length}
 	}
 	data, err := r.v.cached.Get(ctx, piece)
 	if err := fatal(err); err != nil {

@@ -53,8 +53,8 @@ func checkConsistency(t *testing.T, fs *FS, emptyFree int64) {
 	for g := range super.Groups {
 		group, err := super.ParseGroup(g, image.Read(super.GroupExtent(g)))
 		testenv.Must(t, err)
-		for i := range group.UsedInodes() {
-			if ino := ufs.Ino(g*super.InodesPerGroup + i); ino >= ufs.RootIno {
+		for i := range super.InodesPerGroup {
+			if ino := ufs.Ino(g*super.InodesPerGroup + i); ino >= ufs.RootIno && group.Used(i) {
 				marked++
 				if in := inodes[ino]; in == nil || in.Links != names[ino] {
 					t.Errorf("inode %d is in use and has %d names: %+v", ino, names[ino], in)
