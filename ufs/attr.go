@@ -55,8 +55,6 @@ func (m Mode) EntryType() uint8 { return uint8(m >> 12) }
 // These are the file flags of chflags(2). FlagLog marks NetBSD's journal.
 const (
 	FlagNoDump          = 0x00000001
-	FlagImmutable       = 0x00000002
-	FlagAppend          = 0x00000004
 	FlagOpaque          = 0x00000008
 	FlagArchived        = 0x00010000
 	FlagSystemImmutable = 0x00020000
