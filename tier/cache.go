@@ -65,10 +65,9 @@ func Open(o Options) *Cache {
 // openDir returns nil if the directory cannot be used.
 func (c *Cache) openDir() *diskcache.Dir {
 	c.dirOnce.Do(func() {
-		o := &c.options
 		var err error
-		if c.dir, err = diskcache.OpenDir(o.Dir, diskcache.Options{Budget: o.Budget, Warn: o.Warn}); err != nil {
-			o.Warn("going on without the disk cache: " + err.Error())
+		if c.dir, err = diskcache.OpenDir(c.Dir(), diskcache.Options{Budget: c.options.Budget, Warn: c.options.Warn}); err != nil {
+			c.options.Warn("going on without the disk cache: " + err.Error())
 		}
 	})
 	return c.dir
@@ -132,11 +131,4 @@ func (c *Cache) Close() {
 		c.dir.Close()
 		c.dir = nil
 	}
-}
-
-func (c *Cache) retire(v *Volume) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.retired = c.retired.plus(v.Stats(), 1)
-	delete(c.open, v)
 }

@@ -97,8 +97,12 @@ func (v *Volume) Close() {
 			v.report(v.Stats())
 			v.disk.Close()
 		}
-		v.cache.Reserve(-v.elevator.memory())
-		v.cache.retire(v)
+		c := v.cache
+		c.Reserve(-v.elevator.memory())
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.retired = c.retired.plus(v.Stats(), 1)
+		delete(c.open, v)
 	})
 }
 

@@ -65,12 +65,11 @@ type State struct {
 }
 
 // ParseState returns nil if the data is absent or damaged.
-func ParseState(data []byte) *State {
-	var s State
+func ParseState(data []byte) (s *State) {
 	if json.Unmarshal(data, &s) != nil {
 		return nil
 	}
-	return &s
+	return s
 }
 
 // Encode returns the bytes for [ParseState].

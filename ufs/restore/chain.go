@@ -54,6 +54,8 @@ type chain struct {
 	lost, gone map[ufs.Ino]bool
 	// inheritedSum covers the inodes read so far that the top inherits from older archives. See tape.Inherited.
 	inheritedSum uint32
+	// changeUndone says that an inherited inode is too new for the dump that inherits it.
+	changeUndone bool
 }
 
 func (c *chain) top() *archive    { return c.archives[0] }

@@ -43,6 +43,9 @@ func (c *chain) advance(i int) *tape.File {
 	f := c.archives[i].advance()
 	if f != nil && i > 0 && c.top().Inherited.Covers(f.Ino) && c.isFinal(i, f.Ino) {
 		c.inheritedSum += tape.Fingerprint(&f.Attr)
+		// A dump that overlaps the one before it must hold each of that one's later changes, unless they were undone.
+		since := c.archives[i-1].Base
+		c.changeUndone = c.changeUndone || c.archives[i].Date.After(since) && f.Mtime.Time().After(since) && f.Flags&ufs.FlagNoDump == 0
 	}
 	return f
 }
@@ -51,7 +54,8 @@ func (c *chain) advance(i int) *tape.File {
 // archive was joined to its base by a date alone. A chain that is joined by IDs throughout needs no such check.
 func (c *chain) checkInherited() {
 	top := c.top()
-	if !top.hasLineage() || !c.complete() || c.inheritedSum == top.Inherited.Sum || c.failsForDamage() {
+	differs := top.hasLineage() && c.inheritedSum != top.Inherited.Sum || !top.hasLineage() && c.changeUndone
+	if !differs || !c.complete() || c.failsForDamage() {
 		return
 	}
 	for i, base := range c.archives[1:] {

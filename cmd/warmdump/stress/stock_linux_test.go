@@ -46,3 +46,28 @@ func TestNoEarlierArchiveStandsInForAStockBase(t *testing.T) {
 		t.Errorf("without the base: %v\n%s", err, p.stderr.String())
 	}
 }
+
+// A stock incremental may overlap the archive before it, as after dump -T, but only if the volume went on from there.
+func TestNoArchiveFromBeforeARollbackStandsInForAStockDumpsBase(t *testing.T) {
+	s, fs := newSite(t), mkfs.New(t, mkfs.Options{Size: 8 * mib, Generations: true})
+	notes := fs.WriteFile("notes", []byte("before"))
+	fs.Advance(oneDay)
+	fs.Sync()
+	since := fs.Now.Truncate(time.Second).UTC()
+	rolledBack := dumptest.Copy(t, fs.Path, filepath.Join(s.dir, "old.img"))
+	fs.Advance(oneDay)
+	notes.WriteAt([]byte("undone"), 0)
+	fs.Sync()
+	full, stock := filepath.Join(s.dir, "full"), filepath.Join(s.dir, "stock")
+	day := func(n time.Duration) string { return since.Add(n * oneDay).Format(time.RFC3339) }
+	s.run("dump", "-0", "-U", "home", "--date", day(2), "-f", full, fs.Path)
+
+	for image, fails := range map[string]bool{fs.Path: false, rolledBack: true} {
+		archive := s.run("dump", "-T", day(0), "-U", "home", "--date", day(3), "-f", "-", image)
+		must(t, os.WriteFile(stock, dumptest.AsStock(archive), 0o600))
+		p := s.command("restore", "--to", t.TempDir(), full, stock)
+		if err := p.start().wait(); (err != nil) != fails || strings.Contains(p.stderr.String(), "rolled back") != fails {
+			t.Errorf("%s: %v\n%s", image, err, p.stderr.String())
+		}
+	}
+}
