@@ -43,9 +43,9 @@ func (c *chain) advance(i int) *tape.File {
 	f := c.archives[i].advance()
 	if f != nil && i > 0 && c.top().Inherited.Covers(f.Ino) && c.isFinal(i, f.Ino) {
 		c.inheritedSum += tape.Fingerprint(&f.Attr)
-		// A dump that overlaps the one before it must hold each of that one's later changes, unless they were undone.
-		since := c.archives[i-1].Base
-		c.changeUndone = c.changeUndone || c.archives[i].Date.After(since) && f.Mtime.Time().After(since) && f.Flags&ufs.FlagNoDump == 0
+		// Where two dumps overlap, the newer must hold each file that was modified in the overlap, unless that was undone.
+		inOverlap := c.archives[i-1].Base.Unix() < f.Mtime.Sec && f.Mtime.Sec <= c.archives[i].Date.Unix()
+		c.changeUndone = c.changeUndone || inOverlap && f.Flags&ufs.FlagNoDump == 0
 	}
 	return f
 }
